@@ -1,0 +1,30 @@
+# Every target sets up what it needs. Only Python, git and make must be there.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+
+.PHONY: demo test lint bench
+
+demo: .venv/test.stamp
+	$(BIN)/python pipelines/digits.py out/demo
+
+test: .venv/test.stamp
+	$(BIN)/python -m pytest -q
+
+lint: .venv/test.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# ONLY="pca serving" runs the benchmarks whose names hold one of the words.
+bench: .venv/test.stamp .venv/bench.stamp
+	$(BIN)/python -m benchmarks $(ONLY)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+.venv/%.stamp: setup.py | $(BIN)/uv
+	$(INSTALL) --editable ".[$*]"
+	touch $@

@@ -1,0 +1,23 @@
+"""Package definition. Beam's --setup_file runs it to ship tft_ext to workers."""
+
+from setuptools import find_packages, setup
+
+setup(
+    name="tft-ext",
+    version="0.1.0",
+    description="PCA and Gaussian-mixture analyzers for TensorFlow Transform",
+    packages=find_packages(include=["tft_ext", "tft_ext.*"]),
+    package_data={"tft_ext": ["py.typed"]},
+    python_requires=">=3.10",
+    install_requires=[
+        "apache-beam>=2.72,<3",
+        "numpy>=1.26,<3",
+        "scipy>=1.13,<2",
+        "tensorflow>=2.21,<2.22",
+        "tensorflow-transform>=1.21,<1.22",
+    ],
+    extras_require={
+        "test": ["import-linter", "mypy", "pytest", "ruff", "scikit-learn"],
+        "bench": ["pypmc", "pyspark", "stonesoup"],
+    },
+)

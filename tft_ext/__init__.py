@@ -1,0 +1,1 @@
+"""PCA and Gaussian-mixture analyzers for TensorFlow Transform."""

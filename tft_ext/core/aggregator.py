@@ -1,0 +1,221 @@
+"""The one idea: a statistic is a frozen configuration with empty, add, merge and finish."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from tft_ext.core import checks, codec
+from tft_ext.core.batch import Batch, concatenate, screen
+
+SummaryT = TypeVar("SummaryT")
+ResultT = TypeVar("ResultT")
+
+# Raise the version whenever any summary's arrays change their meaning. It is in every cache key.
+FORMAT = codec.Format(b"ACCU", 1, "accumulator")
+
+# Beam sends an element as one protobuf field, which ends at 2 GiB.
+MAX_ENCODED_BYTES = 2_000_000_000
+
+# Bounds the Python objects that batches of one narrow row would pile up.
+_MAX_PENDING_BATCHES = 16_384
+
+
+@dataclasses.dataclass(slots=True)
+class Tally:
+    """What was seen, whatever the statistic.
+
+    `epsilon` is the relative rounding of the coarsest float type among the batches.
+    """
+
+    count: int = 0
+    total_weight: float = 0.0
+    num_omitted: int = 0
+    epsilon: float = 0.0
+
+    def add(self, other: Tally) -> None:
+        self.count += other.count
+        self.total_weight += other.total_weight
+        self.num_omitted += other.num_omitted
+        self.epsilon = max(self.epsilon, other.epsilon)
+
+    def fields(self) -> dict[str, Any]:
+        """The keywords that every result takes."""
+        return {
+            "count": self.count,
+            "total_weight": self.total_weight,
+            "num_omitted": self.num_omitted,
+        }
+
+
+@dataclasses.dataclass(slots=True)
+class Accumulator(Generic[SummaryT]):
+    """A summary, and the batches that wait to fill a block. Width 0 means no batch came yet."""
+
+    width: int = 0
+    summary: Any = None
+    tally: Tally = dataclasses.field(default_factory=Tally)
+    pending: list[Batch] = dataclasses.field(default_factory=list)
+    pending_size: int = 0
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Aggregator(abc.ABC, Generic[SummaryT, ResultT]):
+    """Buffers, screens, counts and serializes; a subclass supplies only the mathematics.
+
+    `add` and `merge` may change and return their first argument, never their second, and keep no
+    writable reference into it. `finish` and `encode` leave the accumulator's meaning unchanged.
+    Subclasses check their options in `__post_init__`, and their fit to the width in `start`.
+    """
+
+    nan_policy: str = "raise"
+    feature_names: tuple[str, ...] | None = None
+
+    nan_policies: ClassVar[tuple[str, ...]] = ("raise", "omit")
+    takes_sparse: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        checks.one_of("nan_policy", self.nan_policy, self.nan_policies)
+
+    # What a statistic defines.
+
+    @abc.abstractmethod
+    def summary_key(self) -> tuple[Any, ...]:
+        """A name for the kind of summary, and every option that shapes it, as plain values."""
+
+    @abc.abstractmethod
+    def start(self, width: int) -> SummaryT:
+        """The summary of no rows, made cheaply. Refuses a width that the options do not fit."""
+
+    @abc.abstractmethod
+    def absorb(self, summary: SummaryT, block: Batch) -> SummaryT:
+        """Adds one or more screened rows."""
+
+    @abc.abstractmethod
+    def combine(self, summary: SummaryT, other: SummaryT) -> SummaryT:
+        """Adds another summary, which holds at least one row."""
+
+    @abc.abstractmethod
+    def solve(self, summary: SummaryT, tally: Tally) -> ResultT:
+        """The result. Its shapes depend only on the options and the width, also with no rows."""
+
+    @abc.abstractmethod
+    def pack(self, summary: SummaryT) -> list[np.ndarray]:
+        """The summary as float64 arrays."""
+
+    @abc.abstractmethod
+    def unpack(self, width: int, arrays: Sequence[np.ndarray]) -> SummaryT:
+        """Undoes `pack`. The arrays are read-only; wrong shapes raise ValueError."""
+
+    def block_size(self, width: int) -> int:
+        """How many stored values make a block worth a call to `absorb`."""
+        return 1 << 19
+
+    # What every interface calls.
+
+    def empty(self) -> Accumulator[SummaryT]:
+        return Accumulator()
+
+    def add(self, into: Accumulator[SummaryT], batch: Batch) -> Accumulator[SummaryT]:
+        """Adds a batch. A batch of no rows sets the width."""
+        self._set_width(into, batch.width)
+        if sparse.issparse(batch.x) and not self.takes_sparse:
+            raise ValueError("x is sparse, but a mixture needs dense rows; use its PCA scores.")
+        if into.pending and not batch.stacks_with(into.pending[0]):
+            self.flush(into)
+        if len(batch):
+            into.pending.append(batch)
+            into.pending_size += batch.size
+        full = into.pending_size >= self.block_size(into.width)
+        return self.flush(into) if full or len(into.pending) >= _MAX_PENDING_BATCHES else into
+
+    def flush(self, into: Accumulator[SummaryT]) -> Accumulator[SummaryT]:
+        """Screens and absorbs the batches that wait."""
+        if into.pending:
+            joined = concatenate(into.pending)
+            into.pending, into.pending_size = [], 0
+            for block in joined.blocks(self.block_size(into.width)):
+                self._take(into, block)
+        return into
+
+    def merge(
+        self, into: Accumulator[SummaryT], other: Accumulator[SummaryT]
+    ) -> Accumulator[SummaryT]:
+        if other.width:
+            self._set_width(into, other.width)
+        if other.tally.count:
+            into.summary = self.combine(into.summary, other.summary)
+        into.tally.add(other.tally)
+        for batch in other.pending:
+            self.add(into, batch)
+        return into
+
+    def finish(self, accumulator: Accumulator[SummaryT]) -> ResultT:
+        if not accumulator.width:
+            raise ValueError("the input is empty, so its width is unknown.")
+        self.flush(accumulator)
+        return self.solve(accumulator.summary, accumulator.tally)
+
+    def fit(self, batch: Batch) -> ResultT:
+        """The result for data that is all in memory. A subclass may read it more than once."""
+        return self.finish(self.add(self.empty(), batch))
+
+    def cache_key(self) -> str:
+        """Equal for two aggregators only if each can use the other's accumulators."""
+        return repr((FORMAT.version, self.nan_policy, *self.summary_key()))
+
+    def encode(self, accumulator: Accumulator[SummaryT]) -> bytes:
+        arrays = self.to_arrays(accumulator)
+        size = 8 * sum(array.size for array in arrays)
+        if size > MAX_ENCODED_BYTES:
+            raise ValueError(
+                f"the accumulator takes {size / 1e9:.1f} GB, but Beam can move at most "
+                f"{MAX_ENCODED_BYTES / 1e9:.0f} GB; use fewer keys, columns or components."
+            )
+        return FORMAT.dumps(self.cache_key(), arrays)
+
+    def decode(self, data: bytes) -> Accumulator[SummaryT]:
+        key, arrays = FORMAT.loads(data)
+        if key != self.cache_key():
+            raise ValueError(f"the accumulator was made for {key!s:.200}, not {self.cache_key()}.")
+        try:
+            return self.from_arrays(arrays)
+        except (ValueError, TypeError, IndexError, OverflowError) as error:
+            raise FORMAT.damaged(f"its arrays do not fit together ({error})") from None
+
+    def to_arrays(self, accumulator: Accumulator[SummaryT]) -> list[np.ndarray]:
+        t = self.flush(accumulator).tally
+        head = np.array([accumulator.width, t.count, t.total_weight, t.num_omitted, t.epsilon])
+        return [head, *self.pack(accumulator.summary)] if self._stores(t) else [head]
+
+    def from_arrays(self, arrays: Sequence[np.ndarray]) -> Accumulator[SummaryT]:
+        width, count, total_weight, num_omitted, epsilon = head = arrays[0].tolist()
+        if not all(0 <= value < np.inf for value in head):
+            raise ValueError("a count is negative or not finite")
+        tally = Tally(int(count), total_weight, int(num_omitted), epsilon)
+        if self._stores(tally):
+            return Accumulator(int(width), self.unpack(int(width), arrays[1:]), tally)
+        return Accumulator(int(width), self.start(int(width)) if width else None, tally)
+
+    def _stores(self, tally: Tally) -> bool:
+        return tally.count > 0
+
+    def _set_width(self, into: Accumulator[SummaryT], width: int) -> None:
+        if not width:
+            raise ValueError("x has no columns.")
+        if not into.width:
+            into.width, into.summary = width, self.start(width)
+        elif into.width != width:
+            raise ValueError(f"rows have {width} columns here, but {into.width} elsewhere.")
+
+    def _take(self, into: Accumulator[SummaryT], block: Batch) -> None:
+        block, omitted = screen(block, self.nan_policy, self.feature_names)
+        epsilon = 2.0**-23 if block.x.dtype == np.float32 else 2.0**-52
+        if len(block):
+            into.summary = self.absorb(into.summary, block)
+        into.tally.add(Tally(len(block), block.total_weight, omitted, epsilon))

@@ -1,0 +1,1 @@
+"""Gaussian mixtures: the bounded summary, its reduction, and the fit to rows."""
