@@ -1,0 +1,295 @@
+"""The bounded summary that both mixture aggregators keep, and the options that they share."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tft_ext.core import checks
+from tft_ext.core.aggregator import Aggregator, Tally
+from tft_ext.core.batch import Batch, screen
+from tft_ext.core.mixture import cells, thinning
+from tft_ext.core.mixture.components import Components, as_spreads, join, spread_size
+from tft_ext.core.mixture.floors import closest_values
+from tft_ext.core.mixture.gaussians import (
+    Gaussians,
+    as_matrices,
+    checked_covariances,
+    checked_parameters,
+    factorize,
+)
+from tft_ext.core.mixture.regroup import Outcome
+from tft_ext.core.results import Mixture
+
+MAX_COMPONENTS = 1024
+# Limits on K d^2. The summary bounds the first, and the result's own size the second.
+MAX_FULL_SIZE = 1 << 22
+MAX_DIAGONAL_SIZE = 1 << 25
+
+
+@dataclasses.dataclass(slots=True)
+class Summary:
+    """The inputs themselves up to a capacity, and past it cells with the same total moments.
+
+    Attributes:
+      inputs: runs of inputs that have not been pooled.
+      cells: runs of pooled inputs.
+      count: how many inputs there were.
+      log_dets: (1 + d,) the weighted sum of the inputs' log-determinants, then for each column
+        the weight of those that still lack its floor, which only all the data can tell.
+      closest: (2, d), or (0, d) before any pooling: the closest values seen in each column.
+    """
+
+    inputs: list[Components]
+    cells: list[Components]
+    count: int
+    log_dets: np.ndarray
+    closest: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class MixtureAggregator(Aggregator[Summary, Mixture]):
+    """Keeps the summary. A subclass solves it."""
+
+    num_components: int
+    initial_guess: Any = dataclasses.field(default=None, compare=False)
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.integer("num_components", self.num_components)
+        checks.integer("seed", self.seed, 0)
+        if self.num_components > MAX_COMPONENTS:
+            raise ValueError(
+                f"num_components is {self.num_components}, but the limit is {MAX_COMPONENTS}."
+            )
+        if self.initial_guess is not None:
+            object.__setattr__(self, "initial_guess", self._checked_guess())
+
+    @property
+    def diagonal(self) -> bool:
+        """Whether covariances between columns are left out."""
+        return False
+
+    @abc.abstractmethod
+    def solve_parts(self, parts: Components, summary: Summary, tally: Tally) -> Mixture:
+        """The result for the contents of a summary that holds at least one input."""
+
+    def capacity(self, width: int) -> int:
+        """How many inputs the summary holds as they are."""
+        return max(50 * self.num_components, 2000 if width <= 32 else 500)
+
+    def num_cells(self, width: int) -> int:
+        """How many cells it holds past that."""
+        return max(50 * self.num_components, 1000 if width <= 32 else 500)
+
+    def block_size(self, width: int) -> int:
+        return 1 << 21
+
+    def start(self, width: int) -> Summary:
+        limit = MAX_DIAGONAL_SIZE if self.diagonal else MAX_FULL_SIZE
+        if self.num_components * width**2 > limit:
+            raise ValueError(
+                f"{self.num_components} components of {width} columns are too large: "
+                f"num_components * columns^2 may be at most {limit:,}. Use fewer components, "
+                "or fewer columns, such as PCA scores."
+            )
+        if self.initial_guess is not None and self.initial_guess.means.shape[1] != width:
+            raise ValueError(
+                f"initial_guess has {self.initial_guess.means.shape[1]} columns, "
+                f"but the data has {width}."
+            )
+        return Summary([], [], 0, np.zeros(1 + width), np.empty((0, width)))
+
+    def absorb(self, summary: Summary, block: Batch) -> Summary:
+        return self.absorb_parts(summary, *as_components(block))
+
+    def absorb_parts(self, summary: Summary, parts: Components, log_dets: np.ndarray) -> Summary:
+        """Adds what `as_components` returned."""
+        summary.inputs.append(parts)
+        summary.count += len(parts)
+        if parts.spreads.size:
+            summary.log_dets[0] += parts.weights @ log_dets
+            summary.log_dets[1:] += parts.weights @ (parts.variances == 0)
+        return self._bounded(summary, 4)
+
+    def combine(self, summary: Summary, other: Summary) -> Summary:
+        summary.inputs += other.inputs
+        summary.cells += other.cells
+        summary.count += other.count
+        summary.log_dets += other.log_dets
+        if other.cells:
+            summary.closest = closest_values(np.concatenate([summary.closest, other.closest]))
+        return self._bounded(summary, 4)
+
+    def solve(self, summary: Summary, tally: Tally) -> Mixture:
+        if tally.count:
+            return self.solve_parts(self.contents(summary), summary, tally)
+        width = summary.closest.shape[1]
+        guess = self.initial_guess
+        means = guess.means if guess else np.zeros((self.num_components, width))
+        covariances = guess.covariances if guess else as_matrices(np.ones_like(means))
+        return self._mixture(np.zeros(len(means)), means.copy(), covariances.copy(), tally)
+
+    def pack(self, summary: Summary) -> list[np.ndarray]:
+        parts = self.contents(summary)
+        count = np.array([float(summary.count)])
+        return [parts.weights, parts.means, parts.spreads, count, summary.log_dets, summary.closest]
+
+    def unpack(self, width: int, arrays: Sequence[np.ndarray]) -> Summary:
+        self.start(width)
+        weights, means, spreads, (count,), log_dets, closest = arrays
+        size = len(weights)
+        if not (
+            0 < size <= min(count, self.capacity(width))
+            and (weights.shape, means.shape, log_dets.shape)
+            == ((size,), (size, width), (1 + width,))
+            and spreads.shape in [(size, m) for m in (0, width, spread_size(width, self.diagonal))]
+            and closest.shape in ((0, width), (2, width))
+        ):
+            raise ValueError("the summary has the wrong shapes")
+        if not (weights.min() > 0 and all(np.isfinite(array).all() for array in arrays)):
+            raise ValueError("the summary holds impossible values")
+        parts = [Components(weights, means, spreads)]
+        inputs, pooled = ([], parts) if len(closest) else (parts, [])
+        return Summary(inputs, pooled, int(count), log_dets.copy(), closest)
+
+    def contents(self, summary: Summary) -> Components:
+        """All that the summary holds, within its capacity."""
+        self._bounded(summary, 0)
+        return join(summary.cells or summary.inputs)
+
+    def screened(self, batch: Batch) -> tuple[Batch, Tally]:
+        """The rows of an in-memory input that count."""
+        self.add(self.empty(), batch[:0])
+        batch, omitted = screen(batch, self.nan_policy, self.feature_names)
+        epsilon = float(np.finfo(batch.x.dtype).eps)
+        return batch, Tally(len(batch), batch.total_weight, omitted, epsilon)
+
+    def summarize(self, parts: Components, log_dets: np.ndarray) -> Summary:
+        """The summary of what is in memory."""
+        summary = self.start(parts.width)
+        blocks = -(-len(parts) * (parts.width + parts.spreads.shape[1]) // (1 << 23))
+        length = -(-len(parts) // blocks)
+        for at in range(0, len(parts), length):
+            self.absorb_parts(summary, parts[at : at + length], log_dets[at : at + length])
+        return summary
+
+    def guessed(self) -> tuple[np.ndarray, Gaussians] | None:
+        """The guess's weights and Gaussians. A guess with no active component is no guess."""
+        guess = self.initial_guess
+        if guess is None or not guess.weights.any():
+            return None
+        covariances = guess.covariances
+        if self.diagonal or guess.means.shape[1] == 1:
+            covariances = covariances.diagonal(0, 1, 2)
+        return guess.weights / guess.weights.sum(), factorize(guess.means, covariances, 1.0, 0.0)
+
+    def result(self, outcome: Outcome, tally: Tally, score: str) -> Mixture:
+        """Fills K slots, by falling weight unless a guess numbered them."""
+        weights, (means, covariances, *_) = outcome.weights, outcome.gaussians
+        weights = weights / weights.sum()
+        if self.initial_guess is None or not self.initial_guess.weights.any():
+            order = np.argsort(-weights.round(12), kind="stable")[: np.count_nonzero(weights)]
+            unused = self.num_components - len(order)
+            weights = np.concatenate([weights[order], np.zeros(unused)])
+            order = np.concatenate([order, order[:1].repeat(unused)])
+            means, covariances = means[order], covariances[order]
+        facts = {"steps": outcome.steps, "converged": outcome.converged, score: outcome.score}
+        return self._mixture(weights, means, as_matrices(covariances), tally, **facts)
+
+    def _mixture(
+        self,
+        weights: np.ndarray,
+        means: np.ndarray,
+        covariances: np.ndarray,
+        tally: Tally,
+        **facts: Any,
+    ) -> Mixture:
+        defaults = {"steps": 0, "converged": True, "distance": np.nan, "log_likelihood": np.nan}
+        return Mixture(
+            weights=weights,
+            means=means,
+            covariances=covariances,
+            num_active=int(np.count_nonzero(weights)),
+            covariance_type=getattr(self, "covariance_type", "full"),
+            feature_names=self.feature_names,
+            **(defaults | facts),
+            **tally.fields(),
+        )
+
+    def _bounded(self, summary: Summary, slack: int) -> Summary:
+        """Pools what exceeds the capacity, once that is more than `slack` times over."""
+        width = summary.closest.shape[1]
+        if summary.count <= self.capacity(width):
+            return summary
+        size, fresh = self.num_cells(width), not summary.cells
+        if sum(map(len, summary.inputs)) > slack * self.capacity(width):
+            block, summary.inputs = join(summary.inputs), []
+            some = block.means[:: len(block) // 4096 + 1]
+            extremes = [block.means.min(0, keepdims=True), block.means.max(0, keepdims=True)]
+            summary.closest = closest_values(np.concatenate([summary.closest, some, *extremes]))
+            rng = np.random.default_rng([self.seed, summary.count])
+            wanted = size * 9 // 8 if fresh else size * 3 // 4
+            summary.cells.append(cells.cut(block, wanted, self.num_components, self.diagonal, rng))
+        if sum(map(len, summary.cells)) > size * (2 if slack else 1):
+            pooled = join(summary.cells)
+            row_weight = pooled.weights.sum() / summary.count
+            summary.cells = [thinning.thin(pooled, size, row_weight, self.diagonal)]
+        return summary
+
+    def _checked_guess(self) -> Guess:
+        guess = self.initial_guess
+        if isinstance(guess, Mixture | Guess):
+            parameters = guess.weights, guess.means, guess.covariances
+        elif isinstance(guess, tuple | list) and len(guess) == 2:
+            parameters = None, *guess
+        else:
+            raise ValueError(
+                "initial_guess must be a Mixture or a pair (means, covariances), "
+                f"but is a {type(guess).__name__}."
+            )
+        try:
+            checked = Guess(*checked_parameters(*parameters))
+        except ValueError as error:
+            raise ValueError(f"initial_guess: {error}") from None
+        if len(checked.weights) != self.num_components:
+            raise ValueError(
+                f"initial_guess has {len(checked.weights)} components, "
+                f"but num_components is {self.num_components}."
+            )
+        return checked
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Guess:
+    """A checked copy of `initial_guess`."""
+
+    weights: np.ndarray
+    means: np.ndarray
+    covariances: np.ndarray
+
+
+def as_components(batch: Batch) -> tuple[Components, np.ndarray]:
+    """Checked copies, and their log-determinants, in which a variance of 0 counts as 1."""
+    weights = np.ones(len(batch)) if batch.weights is None else batch.weights.astype(np.float64)
+    means = batch.x.astype(np.float64, order="C")
+    log_dets = np.zeros(len(batch))
+    if batch.covariances is None:
+        return Components(weights, means, np.empty((len(batch), 0))), log_dets
+    spreads = np.empty((len(batch), spread_size(batch.width, batch.covariances.ndim == 2)))
+    length = (1 << 16) // batch.covariances[0].size + 1  # Runs that stay in the cache.
+    for at in range(0, len(batch), length):
+        rows = slice(at, at + length)
+        checked, log_dets[rows] = checked_covariances("covariances", batch.covariances[rows])
+        spreads[rows] = as_spreads(checked)
+    return Components(weights, means, spreads), log_dets
+
+
+def normalized(parts: Components) -> Components:
+    """With weights that sum to 1, and stay far enough above 0 to be multiplied."""
+    return parts.reweighted(np.maximum(parts.weights / parts.weights.sum(), 1e-200))
