@@ -12,6 +12,7 @@ from scipy import sparse
 
 from tft_ext.core import checks, codec
 from tft_ext.core.batch import Batch, concatenate, screen
+from tft_ext.core.results import Model
 
 SummaryT = TypeVar("SummaryT")
 ResultT = TypeVar("ResultT")
@@ -62,6 +63,7 @@ class Accumulator(Generic[SummaryT]):
     tally: Tally = dataclasses.field(default_factory=Tally)
     pending: list[Batch] = dataclasses.field(default_factory=list)
     pending_size: int = 0
+    names: tuple[str, ...] | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -116,14 +118,24 @@ class Aggregator(abc.ABC, Generic[SummaryT, ResultT]):
         """How many stored values make a block worth a call to `absorb`."""
         return 1 << 19
 
+    def for_one_key(self, overall: ResultT) -> Aggregator[SummaryT, ResultT]:
+        """The aggregator that finishes one key's rows, given the result of all rows."""
+        return self
+
     # What every interface calls.
+
+    def with_names(self, names: tuple[str, ...] | None) -> Aggregator[SummaryT, ResultT]:
+        """A copy for columns of these names, with any earlier model put in their order."""
+        options = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        earlier = {k: v.in_order(names) for k, v in options.items() if isinstance(v, Model)}
+        return dataclasses.replace(self, feature_names=names, **earlier)
 
     def empty(self) -> Accumulator[SummaryT]:
         return Accumulator()
 
     def add(self, into: Accumulator[SummaryT], batch: Batch) -> Accumulator[SummaryT]:
         """Adds a batch. A batch of no rows sets the width."""
-        self._set_width(into, batch.width)
+        self._set_columns(into, batch.width, batch.names)
         if sparse.issparse(batch.x) and not self.takes_sparse:
             raise ValueError("x is sparse, but a mixture needs dense rows; use its PCA scores.")
         if into.pending and not batch.stacks_with(into.pending[0]):
@@ -147,8 +159,8 @@ class Aggregator(abc.ABC, Generic[SummaryT, ResultT]):
         self, into: Accumulator[SummaryT], other: Accumulator[SummaryT]
     ) -> Accumulator[SummaryT]:
         if other.width:
-            self._set_width(into, other.width)
-        if other.tally.count:
+            self._set_columns(into, other.width, other.names)
+        if self._stores(other.tally):
             into.summary = self.combine(into.summary, other.summary)
         into.tally.add(other.tally)
         for batch in other.pending:
@@ -159,7 +171,8 @@ class Aggregator(abc.ABC, Generic[SummaryT, ResultT]):
         if not accumulator.width:
             raise ValueError("the input is empty, so its width is unknown.")
         self.flush(accumulator)
-        return self.solve(accumulator.summary, accumulator.tally)
+        named = self if accumulator.names is None else self.with_names(accumulator.names)
+        return named.solve(accumulator.summary, accumulator.tally)
 
     def fit(self, batch: Batch) -> ResultT:
         """The result for data that is all in memory. A subclass may read it more than once."""
@@ -177,16 +190,19 @@ class Aggregator(abc.ABC, Generic[SummaryT, ResultT]):
                 f"the accumulator takes {size / 1e9:.1f} GB, but Beam can move at most "
                 f"{MAX_ENCODED_BYTES / 1e9:.0f} GB; use fewer keys, columns or components."
             )
-        return FORMAT.dumps(self.cache_key(), arrays)
+        return FORMAT.dumps({"for": self.cache_key(), "names": accumulator.names}, arrays)
 
     def decode(self, data: bytes) -> Accumulator[SummaryT]:
-        key, arrays = FORMAT.loads(data)
+        facts, arrays = FORMAT.loads(data)
+        key = facts.get("for") if isinstance(facts, dict) else None
         if key != self.cache_key():
             raise ValueError(f"the accumulator was made for {key!s:.200}, not {self.cache_key()}.")
         try:
-            return self.from_arrays(arrays)
-        except (ValueError, TypeError, IndexError, OverflowError) as error:
+            accumulator = self.from_arrays(arrays)
+            accumulator.names = facts["names"] and tuple(facts["names"])
+        except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
             raise FORMAT.damaged(f"its arrays do not fit together ({error})") from None
+        return accumulator
 
     def to_arrays(self, accumulator: Accumulator[SummaryT]) -> list[np.ndarray]:
         t = self.flush(accumulator).tally
@@ -205,16 +221,22 @@ class Aggregator(abc.ABC, Generic[SummaryT, ResultT]):
     def _stores(self, tally: Tally) -> bool:
         return tally.count > 0
 
-    def _set_width(self, into: Accumulator[SummaryT], width: int) -> None:
+    def _set_columns(
+        self, into: Accumulator[SummaryT], width: int, names: tuple[str, ...] | None
+    ) -> None:
         if not width:
             raise ValueError("x has no columns.")
         if not into.width:
             into.width, into.summary = width, self.start(width)
         elif into.width != width:
             raise ValueError(f"rows have {width} columns here, but {into.width} elsewhere.")
+        if names and into.names and names != into.names:
+            here, there = next(p for p in zip(names, into.names, strict=True) if p[0] != p[1])
+            raise ValueError(f"a batch has the feature {here!r} where others have {there!r}.")
+        into.names = into.names or names
 
     def _take(self, into: Accumulator[SummaryT], block: Batch) -> None:
-        block, omitted = screen(block, self.nan_policy, self.feature_names)
+        block, omitted = screen(block, self.nan_policy, into.names or self.feature_names)
         epsilon = 2.0**-23 if block.x.dtype == np.float32 else 2.0**-52
         if len(block):
             into.summary = self.absorb(into.summary, block)

@@ -22,12 +22,14 @@ class Batch:
       weights: (n,) float64. None means ones.
       covariances: (n, d, d), or (n, d) for diagonal ones, float32 or float64. None for rows.
       keys: (n,) int64, or objects that are str or bytes. Only for per-key aggregators.
+      names: the columns' names, if x came from a mapping of features. Only `add` reads them.
     """
 
     x: Any
     weights: np.ndarray | None = None
     covariances: np.ndarray | None = None
     keys: np.ndarray | None = None
+    names: tuple[str, ...] | None = None
 
     def __len__(self) -> int:
         return self.x.shape[0]

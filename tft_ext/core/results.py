@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from tft_ext.core import checks, features
 from tft_ext.core import keys as keys_lib
+from tft_ext.core.mixture.gaussians import checked_parameters
 
 Array = Any  # A NumPy array or number, or a tensor inside a preprocessing_fn.
 ModelT = TypeVar("ModelT", bound="Model")
@@ -37,6 +39,25 @@ class Model:
     # What the mappers need, by float type. Given by an analyzer, or derived on first use.
     _factors: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
+    # Each array's axes: d for the columns, k for axes or components, and K for k + 1.
+    AXES: ClassVar[dict[str, str]] = {}
+    # The fields that are not floats.
+    TYPES: ClassVar[dict[str, type]] = {
+        **dict.fromkeys(("count", "num_omitted", "num_active", "steps"), np.int64),
+        "converged": np.bool_,
+    }
+
+    @property
+    def width(self) -> int:
+        """d, the number of columns."""
+        name = next(iter(self.AXES))
+        return getattr(self, name).shape[-1]
+
+    @property
+    def is_stack(self) -> bool:
+        """Whether this is the `models` of a per-key result."""
+        return len(getattr(self.count, "shape", ())) > 0
+
     def arrays(self) -> dict[str, Array]:
         """The fields that come from the data."""
         fields = dataclasses.fields(self)
@@ -50,9 +71,20 @@ class Model:
         """A copy with `function` applied to each field that comes from the data."""
         return dataclasses.replace(self, **{k: function(v) for k, v in self.arrays().items()})
 
+    def in_order(self: ModelT, names: tuple[str, ...] | None) -> ModelT:
+        """A NumPy model with its columns in the order of `names`, if it has names too."""
+        if names is None or self.feature_names in (None, names):
+            return self
+        order = features.column_order(self.feature_names or (), names)
+        moved = self.arrays()
+        for name, axes in self.AXES.items():
+            for axis in (at - len(axes) for at, letter in enumerate(axes) if letter == "d"):
+                moved[name] = np.take(moved[name], order, axis)
+        return dataclasses.replace(self, feature_names=names, **moved)
+
     def __getitem__(self: ModelT, index: Any) -> ModelT:
         """One model of the stack in `PerKey.models`."""
-        if not getattr(self.count, "shape", ()):
+        if not self.is_stack:
             raise TypeError(f"this is one {type(self).__name__}, not a stack of them.")
         return self.map_arrays(lambda array: array[index])
 
@@ -88,6 +120,14 @@ class PCAModel(Model):
     nan_policy: str = _setting("raise")
     aligned: bool = _setting(False)
 
+    AXES: ClassVar[dict[str, str]] = {
+        **dict.fromkeys(("mean", "scale", "fill_values"), "d"),
+        **dict.fromkeys(("explained_variance", "explained_variance_ratio"), "k"),
+        "components": "dk",
+        "rotation": "kk",
+        "_rounding_variance": "K",
+    }
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Mixture(Model):
@@ -115,6 +155,34 @@ class Mixture(Model):
     distance: Array
     log_likelihood: Array
     covariance_type: str = _setting("full")
+
+    AXES: ClassVar[dict[str, str]] = {"means": "kd", "weights": "k", "covariances": "kdd"}
+
+    @classmethod
+    def from_parameters(cls, weights: Any, means: Any, covariances: Any) -> Mixture:
+        """A mixture from elsewhere, to score with or to start from.
+
+        Args:
+          weights: (K,) of any positive sum.
+          means: (K, d).
+          covariances: (K, d, d), or (K, d) for diagonal ones. Singular ones are floored.
+        """
+        with checks.errors_of("Mixture.from_parameters"):
+            weights, means, covariances = checked_parameters(weights, means, covariances)
+        total, active = float(weights.sum()), int(np.count_nonzero(weights))
+        return cls(
+            weights=weights / (total or 1),
+            means=means,
+            covariances=covariances,
+            num_active=active,
+            steps=0,
+            converged=True,
+            distance=np.nan,
+            log_likelihood=np.nan,
+            count=active,
+            total_weight=total,
+            num_omitted=0,
+        )
 
     def active(self) -> Mixture:
         """A NumPy result without its unused slots. Component numbers may change."""
@@ -152,6 +220,17 @@ class PerKey(Generic[ModelT]):
     @property
     def num_omitted(self) -> Array:
         return self.fallback.num_omitted
+
+    def in_order(self, names: tuple[str, ...] | None) -> PerKey[ModelT]:
+        """As `Model.in_order`."""
+        models, fallback = self.models.in_order(names), self.fallback.in_order(names)
+        return PerKey(keys=self.keys, models=models, fallback=fallback)
+
+    def stacked(self) -> ModelT:
+        """The NumPy `models`, with the fallback as the last."""
+        last = self.fallback.arrays()
+        joined = {k: np.concatenate([v, [last[k]]]) for k, v in self.models.arrays().items()}
+        return dataclasses.replace(self.models, **joined)
 
     def __getitem__(self, key: str | bytes | int) -> ModelT:
         (index,) = keys_lib.positions(self.keys, keys_lib.as_keys([key]))

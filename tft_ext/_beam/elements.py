@@ -1,0 +1,118 @@
+"""Reads an element of a PCollection: a row, a NumPy batch, a mapping or an Arrow record batch."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+from scipy import sparse
+
+from tft_ext.core import checks, inputs
+from tft_ext.core.batch import Batch
+
+
+@dataclasses.dataclass(frozen=True)
+class RowReader:
+    """`columns` and `weights` name features, for elements that have named ones."""
+
+    columns: tuple[str, ...] | None = None
+    weights: str | None = None
+    pool: bool = False
+
+    def __call__(self, element: Any) -> Batch:
+        named = _named(element)
+        if named is not None:
+            names = self.columns or [name for name in named if name != self.weights]
+            x = {name: _column(named, name) for name in names}
+            weights = None if self.weights is None else _column(named, self.weights)
+            if not isinstance(element, pa.RecordBatch | pa.Table) and not hasattr(element, "iloc"):
+                x, weights = _as_batch(x, weights)
+            return inputs.rows(x, self.pool).batch(weights)
+        if self.columns or self.weights:
+            raise ValueError("columns and weights are names, but the elements have no features.")
+        weights = None
+        if isinstance(element, tuple) and len(element) == 2 and np.ndim(element[0]):
+            element, weights = element
+        if not sparse.issparse(element) and not self.pool:
+            element = checks.numbers_of("x", element)
+            if element.ndim == 1:
+                element = element[None]
+                if weights is None:
+                    return Batch(element)
+                weights = np.reshape(weights, -1)
+        return inputs.rows(element, self.pool).batch(weights)
+
+
+@dataclasses.dataclass(frozen=True)
+class ComponentReader:
+    """The names are for elements that have named features; the weight's may be absent."""
+
+    mean: str
+    covariance: str
+    weights: str | None
+
+    def __call__(self, element: Any) -> Batch:
+        named = _named(element)
+        if named is not None:
+            weight = self.weights or ("weight" if "weight" in named else None)
+            element = [_column(named, n) for n in (self.mean, self.covariance, weight) if n]
+        if not isinstance(element, tuple | list) or len(element) not in (2, 3):
+            raise ValueError("an element must be (means, covariances[, weights]), or name them.")
+        means, covariances, weights = (*element, None)[:3]
+        means = checks.numbers_of("means", means)
+        covariances = checks.numbers_of("covariances", covariances)
+        if means.ndim == 1:
+            means, covariances = means[None], covariances[None]
+            weights = None if weights is None else np.reshape(weights, -1)
+        if means.ndim == 2 and covariances.shape == (len(means), means.shape[1] ** 2):
+            covariances = covariances.reshape(*means.shape, means.shape[1])
+        return inputs.components(means, covariances).batch(weights)
+
+
+def _named(element: Any) -> Mapping[str, Any] | None:
+    if isinstance(element, np.ndarray):
+        return None
+    if isinstance(element, pa.RecordBatch | pa.Table):
+        return dict(zip(element.schema.names, element.columns, strict=True))
+    if hasattr(element, "_asdict"):  # A beam.Row or a named tuple.
+        return element._asdict()
+    return dict(element.items()) if hasattr(element, "items") else None
+
+
+def _as_batch(x: dict[str, Any], weights: Any) -> tuple[dict[str, Any], Any]:
+    """A mapping is one row."""
+    return {name: [value] for name, value in x.items()}, None if weights is None else [weights]
+
+
+def _column(named: Mapping[str, Any], name: str) -> Any:
+    if name not in named:
+        raise ValueError(f"there is no feature {name!r}; there are {', '.join(map(repr, named))}.")
+    column = named[name]
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    return _from_arrow(name, column) if isinstance(column, pa.Array) else column
+
+
+def _from_arrow(name: str, column: pa.Array) -> np.ndarray:
+    """Lists become rows of a matrix, without a copy where none is missing; nulls become NaN."""
+    if isinstance(column, pa.ExtensionArray):
+        column = column.storage
+    if not isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+        if column.null_count == len(column) or pa.types.is_decimal(column.type):
+            column = column.cast(pa.float64())
+        return column.to_numpy(zero_copy_only=False)
+    lengths = compute.list_value_length(column).fill_null(0).to_numpy()
+    width = getattr(column.type, "list_size", None) or int(lengths.max(initial=1))
+    values, present = _from_arrow(name, column.flatten()), lengths > 0
+    if (lengths[present] != width).any():
+        shortest = lengths[present].min()
+        raise ValueError(f"feature {name!r} has lists of {shortest} and of {width} values.")
+    values = values.reshape(-1, width, *values.shape[1:])
+    if present.all():
+        return values
+    values = checks.numbers_of(f"feature {name!r}", values)
+    filled = np.full((len(column), *values.shape[1:]), np.nan, values.dtype)
+    filled[present] = values
+    return filled

@@ -1,0 +1,37 @@
+"""Finds each row's key among a per-key result's, with stock ops and no table to initialize."""
+
+import numpy as np
+import tensorflow as tf
+
+from tft_ext.core import keys as keys_lib
+
+
+def constant(keys: np.ndarray) -> np.ndarray:
+    """A NumPy result's keys as TensorFlow takes them."""
+    return np.array(list(map(keys_lib.to_bytes, keys)), object) if keys.dtype == object else keys
+
+
+def index_of(keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Sorted codes, the key of each code, and its position, each with one more for no match."""
+    codes = _codes(keys)
+    order = tf.argsort(codes) if keys.dtype == tf.string else tf.range(tf.size(keys))
+    return (
+        tf.concat([tf.gather(codes, order), [np.iinfo(np.int64).max]], 0),
+        tf.concat([tf.gather(keys, order), tf.zeros([1], keys.dtype)], 0),
+        tf.concat([order, [tf.size(keys)]], 0),
+    )
+
+
+def positions(index: tuple[tf.Tensor, tf.Tensor, tf.Tensor], keys: tf.Tensor) -> tf.Tensor:
+    """Each key's position among the known ones, or their number if it is not there."""
+    codes, known, order = index
+    if known.shape[0] == 1:
+        return tf.zeros_like(keys, tf.int32)
+    keys_lib.check_kind(known.dtype == tf.string, keys.dtype == tf.string)
+    at = tf.searchsorted(codes, _codes(keys))
+    return tf.where(tf.equal(tf.gather(known, at), keys), tf.gather(order, at), order[-1])
+
+
+def _codes(keys: tf.Tensor) -> tf.Tensor:
+    # Two of a million known strings share a 63-bit fingerprint with a chance of 5e-8.
+    return tf.strings.to_hash_bucket_fast(keys, 2**63 - 1) if keys.dtype == tf.string else keys

@@ -1,0 +1,1 @@
+"""The adapter that runs an aggregator as an analyzer: the only code that touches TFT."""

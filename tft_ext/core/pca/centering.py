@@ -1,0 +1,103 @@
+"""Means that keep their low digits, and blocks of rows taken about them."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas
+
+from tft_ext.core.batch import Batch
+
+
+@dataclasses.dataclass(slots=True)
+class Center:
+    """Each column's total weight, and its mean as `shift + offset`.
+
+    The shift is a value from the data, so the difference of two means is exact to the rounding of
+    the spread, however far the data lies from 0. `weight` is one number unless values are missing.
+    """
+
+    weight: Any
+    shift: np.ndarray
+    offset: np.ndarray
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.shift + self.offset
+
+    def joined(self, other: Center) -> tuple[Center, np.ndarray, Any]:
+        """The centre of both, the step from this mean to the other, and the other's share.
+
+        The scatter of both is the sum of theirs plus `weight * share * step step'` (Chan, Golub
+        and LeVeque, 1979).
+        """
+        weight = self.weight + other.weight
+        step = (other.shift - self.shift) + (other.offset - self.offset)
+        if np.ndim(weight):
+            share = other.weight / np.where(weight > 0, weight, 1)
+        else:
+            share = other.weight / weight
+        # Go from the heavier mean: a light outlier as the shift would cost the offset its digits.
+        theirs = share > 0.5
+        shift = np.where(theirs, other.shift, self.shift)
+        offset = np.where(theirs, other.offset - (1 - share) * step, self.offset + share * step)
+        return Center(weight, shift, offset), step, share
+
+
+def centered(block: Batch, dtype: type[np.floating]) -> tuple[Center, np.ndarray]:
+    """A dense block's centre, and new rows z of that type whose z'z is its scatter."""
+    x, weights = block.x, block.weights
+    shift = x[0 if weights is None else weights.argmax()].astype(dtype)
+    z = np.subtract(x, shift, order="C")
+    total = block.total_weight
+    shares = np.full(len(x), 1 / total, dtype) if weights is None else weights / total
+    # SciPy's BLAS throughout: NumPy has a thread pool of its own, and the two stall each other.
+    offset = (blas.sgemv if dtype is np.float32 else blas.dgemv)(1.0, z.T, shares)
+    z -= offset
+    if weights is not None:
+        z *= np.sqrt(weights).astype(dtype)[:, None]
+    return Center(total, shift.astype(np.float64), offset.astype(np.float64)), z
+
+
+def centered_with_gaps(
+    block: Batch, dtype: type[np.floating]
+) -> tuple[Center, np.ndarray, np.ndarray]:
+    """As `centered`, by the values that are present; z is 0 elsewhere.
+
+    Also returns the mask of present values, weighted as z is.
+    """
+    x, weights = block.x, block.weights
+    present = x == x
+    heaviest = present if weights is None else present * weights[:, None]
+    shift = np.nan_to_num(x[heaviest.argmax(axis=0), np.arange(block.width)]).astype(dtype)
+    z = np.subtract(x, shift, order="C")
+    # Clamps NaN to 0 from both sides: several times faster than a masked assignment.
+    z = np.fmax(z, 0) + np.fmin(z, 0, out=z)
+    mask = present.astype(dtype, order="C")
+    gemv = blas.sgemv if dtype is np.float32 else blas.dgemv
+    each = np.ones(len(x), dtype) if weights is None else weights
+    weight = gemv(1.0, mask.T, each).astype(np.float64)
+    offset = gemv(1.0, z.T, each) / np.where(weight > 0, weight, 1)
+    z -= offset.astype(dtype)
+    if weights is not None:
+        mask *= np.sqrt(weights).astype(dtype)[:, None]
+    z *= mask
+    return Center(weight, shift.astype(np.float64), offset), z, mask
+
+
+def shifted_sparse(block: Batch) -> tuple[np.ndarray, Any]:
+    """A shift, and a float64 copy of a sparse block less that shift, with no new entries.
+
+    Only columns with a value in every row can be shifted. The others hold a 0, so their mean
+    cannot be far from 0 in units of their spread.
+    """
+    z = block.x.astype(np.float64)
+    first = slice(0, z.indptr[1])
+    shift = np.zeros(block.width)
+    shift[z.indices[first]] = np.nan_to_num(z.data[first])
+    shift[np.bincount(z.indices, minlength=block.width) < len(block)] = 0
+    if shift.any():
+        z.data -= shift[z.indices]
+    return shift, z

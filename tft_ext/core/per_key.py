@@ -1,0 +1,123 @@
+"""Runs any aggregator for each key, and once over all rows for the keys that were never seen."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tft_ext.core import keys as keys_lib
+from tft_ext.core.aggregator import Accumulator, Aggregator, Tally
+from tft_ext.core.batch import Batch
+from tft_ext.core.results import PerKey, stack
+
+MAX_KEYS = 1_000_000
+
+
+@dataclasses.dataclass(slots=True)
+class Groups:
+    overall: Accumulator[Any]
+    by_key: dict[Any, Accumulator[Any]] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ForEachKey(Aggregator[Groups, PerKey[Any]]):
+    """Attributes:
+
+    inner: the aggregator for all rows together.
+    keyed_options: options of `inner` that are earlier per-key results, such as a warm start.
+    max_keys: more keys than this are refused as soon as they are met.
+    """
+
+    inner: Aggregator[Any, Any]
+    keyed_options: dict[str, PerKey[Any]] = dataclasses.field(default_factory=dict)
+    max_keys: int = MAX_KEYS
+
+    takes_sparse: ClassVar[bool] = True  # `inner` decides.
+
+    def with_names(self, names: tuple[str, ...] | None) -> ForEachKey:
+        options = {name: result.in_order(names) for name, result in self.keyed_options.items()}
+        inner = self.inner.with_names(names)
+        return dataclasses.replace(self, feature_names=names, inner=inner, keyed_options=options)
+
+    def summary_key(self) -> tuple[Any, ...]:
+        return ("per key", self.inner.cache_key())
+
+    def block_size(self, width: int) -> int:
+        # Each key in a block costs a call, so blocks are large.
+        return max(1 << 24, self.inner.block_size(width))
+
+    def start(self, width: int) -> Groups:
+        return Groups(Accumulator(width, self.inner.start(width)))
+
+    def absorb(self, summary: Groups, block: Batch) -> Groups:
+        if block.keys is None:
+            raise ValueError("key is None.")
+        if block.weights is not None and not block.weights.all():
+            block = block[block.weights != 0]
+        keys, block = block.keys, dataclasses.replace(block, keys=None)
+        self.inner.flush(self.inner.add(summary.overall, block))
+        distinct, codes = keys_lib.factorize(np.asarray(keys))
+        self._make_room(summary, distinct)
+        # NumPy sorts 16-bit integers by radix, in linear time.
+        order = np.argsort(codes.astype(np.min_scalar_type(len(distinct))), kind="stable")
+        block, ends = block[order], np.cumsum(np.bincount(codes)).tolist()
+        for key, start, end in zip(distinct, [0, *ends], ends, strict=False):
+            self.inner.flush(self.inner.add(summary.by_key[key], block[start:end]))
+        return summary
+
+    def combine(self, summary: Groups, other: Groups) -> Groups:
+        self.inner.merge(summary.overall, other.overall)
+        self._make_room(summary, list(other.by_key))
+        for key, accumulator in other.by_key.items():
+            self.inner.merge(summary.by_key[key], accumulator)
+        return summary
+
+    def solve(self, summary: Groups, tally: Tally) -> PerKey[Any]:
+        self._make_room(summary, [])
+        fallback = self.inner.finish(summary.overall)
+        inner = self.inner.for_one_key(fallback)
+        keys = sorted(key for key, seen in summary.by_key.items() if seen.tally.count)
+        models = []
+        for key in keys:
+            options = {name: result[key] for name, result in self.keyed_options.items()}
+            own = dataclasses.replace(inner, **options) if options else inner
+            models.append(own.finish(summary.by_key[key]))
+        stacked = stack([*models, fallback])[:-1]  # With the fallback, so never empty.
+        return PerKey(keys=keys_lib.as_keys(keys), models=stacked, fallback=fallback)
+
+    def pack(self, summary: Groups) -> list[np.ndarray]:
+        parts = [self.inner.to_arrays(a) for a in (summary.overall, *summary.by_key.values())]
+        keys = np.frombuffer(json.dumps(list(summary.by_key)).encode(), np.uint8)
+        return [keys, np.array([len(part) for part in parts]), *(a for p in parts for a in p)]
+
+    def unpack(self, width: int, arrays: Sequence[np.ndarray]) -> Groups:
+        keys = json.loads(bytes(map(int, arrays[0].tolist())))
+        ends = np.cumsum([2, *map(int, arrays[1].tolist())]).tolist()
+        overall, *others = (
+            self.inner.from_arrays(arrays[start:end])
+            for start, end in zip(ends, ends[1:], strict=False)
+        )
+        return Groups(overall, dict(zip(keys, others, strict=True)))
+
+    def _take(self, into: Accumulator[Groups], block: Batch) -> None:
+        # Not screened here, so that each key counts its own omitted rows.
+        self.absorb(into.summary, block)
+        into.tally = dataclasses.replace(into.summary.overall.tally)
+
+    def _stores(self, tally: Tally) -> bool:
+        return tally.count + tally.num_omitted > 0
+
+    def _make_room(self, summary: Groups, keys: list[Any]) -> None:
+        if keys and summary.by_key and type(keys[0]) is not type(next(iter(summary.by_key))):
+            raise ValueError("key holds strings in some batches and integers in others.")
+        new = [key for key in keys if key not in summary.by_key]
+        if len(summary.by_key) + len(new) > self.max_keys:
+            raise ValueError(
+                f"there are more than {self.max_keys:,} keys, the most whose models fit in one "
+                "result or SavedModel; use fewer keys or smaller models, or tft_ext.beam's per_key."
+            )
+        summary.by_key.update((key, self.inner.empty()) for key in new)

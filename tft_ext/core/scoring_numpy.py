@@ -1,0 +1,93 @@
+"""Runs the scoring formulas on NumPy, in float64, on runs of rows that stay in cache."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from tft_ext.core import checks, factors, inputs, scoring
+from tft_ext.core import keys as keys_lib
+from tft_ext.core.batch import Batch
+
+_VALUES_AT_ONCE = 1 << 17
+
+
+class _Ops:
+    sum, max, argmax, where = map(staticmethod, (np.sum, np.max, np.argmax, np.where))
+    exp, log, sqrt, isnan, maximum = np.exp, np.log, np.sqrt, np.isnan, np.maximum
+
+    def matmul(self, a: np.ndarray, b: np.ndarray, transpose_b: bool = False) -> np.ndarray:
+        return a @ (self.transpose(b) if transpose_b else b)
+
+    def squared_norm(self, a: np.ndarray) -> np.ndarray:
+        return np.einsum("...i,...i->...", a, a)
+
+    def transpose(self, a: np.ndarray) -> np.ndarray:
+        return np.swapaxes(a, -1, -2)
+
+
+_OPS: Any = _Ops()
+
+
+def score(
+    function: str, result: Any, x: Any, key: Any, covariances: Any = None, **options: Any
+) -> Any:
+    """Applies the formula of that name to every row of `x`."""
+    with checks.errors_of(function), np.errstate(invalid="ignore", over="ignore", divide="ignore"):
+        model = scoring.single_model(function, result, key is not None, options)
+        if not isinstance(model.count, int | np.integer):
+            raise ValueError("the model holds tensors; use tft_ext.mappers, or load it as NumPy.")
+        if function == "nearest_component":
+            rows = inputs.components(x, covariances)
+        else:
+            rows = inputs.rows(x, None, model)
+        batch = rows.batch(key=key)
+        scoring.check_width(function, model, batch.width)
+        if batch.keys is not None:
+            batch.keys = keys_lib.positions(result.keys, batch.keys)
+        per_row = scoring.values_per_row(model, key is not None)
+        if sparse.issparse(batch.x) and function == "apply_pca":
+            per_row = model.rotation.size if key is not None else 1
+        step = max(_VALUES_AT_ONCE // per_row, 1 if key is not None else 128)
+        runs = (
+            [batch[at : at + step] for at in range(0, len(batch), step)]
+            if len(batch) > step
+            else [batch]
+        )
+        table = factors.of(result, np.float64)
+        return rows.restore(
+            np.concatenate([_run(function, model, table, r, options) for r in runs])
+        )
+
+
+def _run(
+    function: str, model: Any, table: factors.Factors, run: Batch, options: dict[str, Any]
+) -> np.ndarray:
+    """`run.keys` holds each row's place in the factors."""
+    at, parts = run.keys, [run.x]
+    if sparse.issparse(run.x) and function == "apply_pca":
+        function, parts = "finish_scores", [_project_sparse(run.x, model, table, at)]
+    elif sparse.issparse(run.x):
+        parts = [run.x.toarray()]
+    if run.covariances is not None:
+        parts.append(run.covariances.reshape(len(run), run.width ** (run.covariances.ndim - 1)))
+    if at is None:
+        return getattr(scoring.Scorer(_OPS, model, table.__getitem__), function)(*parts, **options)
+    formula = getattr(scoring.Scorer(_OPS, model, lambda name: table[name][at]), function)
+    return formula(*(part[:, None] for part in parts), **options)[:, 0]
+
+
+def _project_sparse(
+    x: Any, model: Any, table: factors.Factors, at: np.ndarray | None
+) -> np.ndarray:
+    """Scores before whitening. Keys pick their own rows from one tall projection."""
+    projection = table["projection"].reshape(-1, model.components.shape[1])
+    values, columns = x.data, x.indices
+    if at is not None:
+        columns = columns + model.width * np.repeat(at, np.diff(x.indptr))
+    if model.nan_policy == "mean":
+        fill = table["fill"].ravel()[columns] + table["high"].ravel()[columns]
+        values = np.where(np.isnan(values), fill, values)
+    tall = sparse.csr_array((values, columns, x.indptr), (x.shape[0], len(projection)))
+    bias = table[factors.ALWAYS_DOUBLE]
+    return tall @ projection + (bias if at is None else bias[at, 0])
