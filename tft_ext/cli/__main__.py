@@ -1,0 +1,4 @@
+from tft_ext.cli import run
+
+if __name__ == "__main__":
+    run()
