@@ -29,13 +29,13 @@ _PAGE = """<!doctype html>
 <title>{title}</title>
 <style>
 body {{ font: 15px/1.45 system-ui, sans-serif; color: #1f2328; background: white;
-  max-width: 1280px; margin: 28px auto; padding: 0 20px; overflow-wrap: anywhere }}
+  max-width: 1280px; margin: 28px auto; padding: 0 20px }}
 h1 {{ margin: 0 }} h2 {{ font-size: 16px; margin: 0 }} p {{ margin: 4px 0 }}
 dl {{ display: grid; grid-template-columns: max-content 1fr; gap: 0 16px; font-size: 13px }}
-dd {{ margin: 0 }} dt, section p {{ color: #59636e; font-size: 13px }}
+dd {{ margin: 0; overflow-wrap: anywhere }} dt, section p {{ color: #59636e; font-size: 13px }}
 main {{ display: grid; grid-template-columns: repeat(auto-fill, minmax(min(380px, 100%), 1fr));
   gap: 24px; margin-top: 20px }}
-svg {{ width: 100%; height: auto }} .wide {{ grid-column: 1 / -1; overflow-x: auto }}
+svg {{ width: 100%; height: auto }} section {{ overflow-x: auto }} .wide {{ grid-column: 1 / -1 }}
 table {{ border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums }}
 th, td {{ padding: 3px 20px 3px 0; text-align: right; border-bottom: 1px solid #d8dee4 }}
 tr :first-child {{ text-align: left }}

@@ -1,6 +1,7 @@
 """CSV and TSV. DuckDB finds the delimiter and Arrow splits the rows; every cell stays text."""
 
 import codecs
+import contextlib
 import csv
 import functools
 import io
@@ -82,8 +83,10 @@ class TextFile(File):
         full = {number: row for number, row in rows.items() if len(row) == width}
         used = _used_width(list(full.values()))
         # pandas and R leave the first name empty.
-        named = (n for n, row in full.items() if 2 * (1 + sum(map(bool, row[1:]))) > used)
-        header = next(named, min(full))
+        named = [n for n, row in full.items() if 2 * (1 + sum(map(bool, row[1:]))) > used]
+        header, *later = named or full
+        if later and later[0] > header + 1 and all(map(cells.is_word, full[later[0]][:used])):
+            header = later[0]  # The first was a title with a delimiter in it, set off by a gap.
         below = [row for number, row in full.items() if number > header] or [full[header]]
         over_numbers = [
             name
@@ -103,24 +106,20 @@ class TextFile(File):
 
     def _wrong_width(self, row: int, found: int, expected: int) -> Exception:
         cause = _COMMA_ADVICE if found > expected else "the row may be truncated"
-        return self.error(f"has {found} cells, but the header has {expected}; {cause}.", row)
+        return self.error(f"the header has {expected} cells, but this row {found}; {cause}.", row)
 
     def sample(self) -> Chunk | None:
         head, whole = self._head()
         chunks = self._parse(pa.BufferReader(head), lambda: 0.0, len(head) + 1, strict=whole)
         with self._explained():
-            return next((chunk for chunk in chunks if len(chunk.rows)), None)
+            return next(self._with_end_checked(chunks) if whole else chunks, None)
 
     def _read(self, part: None, names: Sequence[str]) -> Iterator[Chunk]:
         # Arrow reads 32 blocks ahead, so they are as small as the rows' width allows.
         block = int(np.clip(self._width << 13, _HEAD_BYTES, CHUNK_BYTES))
-        last = None
         with self._stream() as (content, stored):
-            for chunk in self._parse(content, lambda: stored.tell() / self.size, block, True):
-                last = chunk if len(chunk.rows) else last
-                yield chunk
-        if last is not None:
-            self._check_end(last)
+            chunks = self._parse(content, lambda: stored.tell() / self.size, block, strict=True)
+            yield from self._with_end_checked(chunks)
 
     def _parse(
         self, content: Any, done: Callable[[], float], block: int, strict: bool
@@ -159,7 +158,8 @@ class TextFile(File):
                 if len(batch):
                     following = rows[-1] + 1
                     skipped[:] = [number for number in skipped if number >= following]
-                    yield self._without_padding(batch, rows, done())
+                    chunk = self._without_padding(batch, rows, done())
+                    yield from [chunk] if len(chunk.rows) else []
         except pa.ArrowInvalid as error:
             if faults:
                 raise faults[0] from None
@@ -182,7 +182,12 @@ class TextFile(File):
             columns, rows = batch.filter(~empty).columns, rows[~empty]
         return Chunk(dict(zip(self._names, columns, strict=False)), rows, done)
 
-    def _check_end(self, chunk: Chunk) -> None:
+    def _with_end_checked(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        if (chunk := next(chunks, None)) is None:
+            return
+        for following in chunks:
+            yield chunk
+            chunk = following
         first, last = chunk.columns[self._names[0]], chunk.columns[self._names[-1]]
         # Arrow ends an open quote at the end of the file, with all later rows inside it.
         if last[-1].as_py().endswith("\n"):
@@ -190,6 +195,7 @@ class TextFile(File):
         totals = pc.match_substring_regex(first, r"(?i)^\s*((grand )?totals?|sum):?\s*$")
         if totals[-1].as_py() and totals.true_count == 1:
             raise self.error("is a row of totals, not of data; delete it.", chunk.rows[-1])
+        yield chunk
 
 
 def _blank(column: pa.Array) -> np.ndarray:
@@ -210,23 +216,22 @@ def _duckdb() -> Any:
 
 def _sniff_delimiter(text: str) -> str:
     lines = [line for line in re.split(r"[\r\n]+", text[: _HEAD_BYTES // 4]) if line.strip()]
-    present = [mark for mark in ",;\t|" if any(mark in line for line in lines[:_HEAD_ROWS])]
-    if len(present) < 2:
-        return present[0] if present else ","
+    lines = lines[:_HEAD_ROWS]
+    counts = {mark: sum(mark in line for line in lines) for mark in ",;\t|"}
+    rivals = [mark for mark, count in counts.items() if 2 * count > max(counts.values())]
+    if len(rivals) < 2:
+        return rivals[0] if rivals else ","
     import duckdb
 
     query = "SELECT Delimiter, HasHeader AND len(Columns) > 1 FROM sniff_csv(?, ignore_errors = ?)"
-    delimiter = present[0]
     with tempfile.TemporaryDirectory() as folder, _duckdb().cursor() as cursor:
         path = os.path.join(folder, "head.csv")
         with open(path, "w", encoding="utf-8") as file:
-            file.writelines(f"{line}\n" for line in lines[:_HEAD_ROWS])
-        # The strict way sees past a title, and the lenient way past a faulty row.
-        for lenient in (False, True):
-            try:
+            file.writelines(f"{line}\n" for line in lines if any(mark in line for mark in rivals))
+        # The lenient way sees past a faulty row, and the strict way past a title.
+        for lenient in (True, False):
+            with contextlib.suppress(duckdb.Error):
                 delimiter, is_table = cursor.execute(query, [path, lenient]).fetchone()
-            except duckdb.Error:
-                continue
-            if is_table:
-                break
-    return delimiter
+                if is_table and delimiter in rivals:
+                    return delimiter
+    return rivals[-1]  # Commas have the most other uses.
