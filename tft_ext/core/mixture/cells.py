@@ -1,153 +1,82 @@
-"""Cuts a block of rows or components into cells that a mixture will not need to divide.
+"""What a summary holds past its capacity: cells, and for a fit to rows a sample of the rows."""
 
-Plain k-means cells straddle clusters once d passes about 6. So a router, a mixture with spare
-components, is fitted to a sample first. Each of its groups is then cut finer, in a metric that is
-its own and that stretches the borders with other groups.
-"""
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 
-from tft_ext.core.mixture import seeding
-from tft_ext.core.mixture.components import Components, join, pool
-from tft_ext.core.mixture.em import responsibilities
-from tft_ext.core.mixture.gaussians import Gaussians, factorize, variances_of
-from tft_ext.core.mixture.table import Table, Tables
-
-# Wider than this, a sample cannot pay for full covariances.
-MAX_FULL_WIDTH = 64
-_ROUTER_STEPS = 15
-_BORDER_STRETCH = 3.0
+from tft_ext.core.mixture.components import Components, join, pool, total
+from tft_ext.core.mixture.gaussians import factorize, variances_of
+from tft_ext.core.mixture.seeding import subsample
 
 
-def cut(
-    block: Components, size: int, num_groups: int, diagonal: bool, rng: np.random.Generator
-) -> Components:
-    """Pools the block into about `size` cells, for a mixture of `num_groups` components."""
-    if len(block) <= size:
-        return block
-    flat = diagonal or block.width > MAX_FULL_WIDTH
-    weights, router = _fit_router(block, min(2 * num_groups + 2, size // 4), flat, rng)
-    homes, misfits, borders = _route(block, weights, router, flat)
+@dataclasses.dataclass(frozen=True, slots=True)
+class Cells:
+    """Never written to.
 
-    # What the sample missed, a small far cluster for one, gets cells of its own.
-    limit = block.width + 8 * np.sqrt(2 * block.width) + 12
-    strays = misfits > max(limit, np.quantile(misfits[:: len(block) // 1000 + 1], 0.75))
-    homes[strays] = len(weights)
-    order = np.argsort(homes, kind="stable")
-    *groups, far = np.split(order, np.bincount(homes, minlength=len(weights) + 1).cumsum()[:-1])
-    budgets = np.sqrt(np.bincount(homes, block.weights, len(weights) + 1)[:-1])
-    budgets = np.ceil(size * budgets / budgets.sum()).astype(int)
+    Attributes:
+      parts: the exact moments of disjoint sets of inputs.
+      sample: a few of the inputs, weighted to stand for all of them.
+      homes: the cell that each of those is in.
+    """
 
-    cells = []
-    for j, rows in enumerate(groups):
-        if len(rows):
-            members = block[rows]
-            points = _coordinates(members, router.take(np.array([j])), borders.take(rows, 0))
-            cells.append(
-                pool(members, _voronoi(points, members.weights, budgets[j], rng), diagonal)
+    parts: Components
+    sample: Components
+    homes: np.ndarray
+
+    def pooled(self, labels: np.ndarray, diagonal: bool) -> Cells:
+        """Joins the cells that have equal labels."""
+        index = (np.bincount(labels) > 0).cumsum() - 1
+        return Cells(pool(self.parts, labels, diagonal), self.sample, index[labels[self.homes]])
+
+    def sampled(self, size: int, rng: np.random.Generator) -> Cells:
+        """With a sample of at most `size`."""
+        sample, rows = subsample(self.sample, size, rng)
+        return Cells(self.parts, sample, self.homes[rows])
+
+    def calibrated(self, strata: np.ndarray, diagonal: bool) -> Components:
+        """The sample, moved so that in each stratum of cells it has exactly their moments.
+
+        Rows show where within a cell components overlap, and cells take most of the sampling
+        error away. A stratum that the sample barely reaches is given as its cells.
+        """
+        parts, width = [], self.parts.width
+        sampled = strata[self.homes]
+        for stratum in np.unique(strata):
+            cells, rows = (
+                self.parts[strata == stratum],
+                self.sample[(sampled == stratum).nonzero()[0]],
             )
-    if len(far) and size >= 64:
-        cells.append(cut(block[far], size // 4, num_groups // 2 + 1, diagonal, rng))
-    elif len(far):
-        points = seeding.embed(block[far], seeding.local_variances(block[far]))
-        shares = seeding.seed_groups(points, block.weights[far], size, rng)
-        cells.append(pool(block[far], shares.argmax(0), diagonal))
-    return join(cells)
+            enough = len(rows) > (20 if diagonal else 20 + 4 * width)
+            parts.append((enough and _matched(rows, total(cells, diagonal), diagonal)) or cells)
+        return join(parts)
 
 
-def _fit_router(
-    block: Components, count: int, diagonal: bool, rng: np.random.Generator
-) -> tuple[np.ndarray, Gaussians]:
-    wanted = count * (100 + (0 if diagonal else 8 * block.width))
-    wanted = min(max(wanted, 2000), 20 * count + 12_000)
-    # Half by weight and half by number, so that light clusters are seen too.
-    chances = block.weights / block.weights.sum() + 1 / len(block)
-    rows = np.unique(seeding.draw(rng, chances, wanted))
-    weights = block.weights[rows] / np.minimum(chances[rows] * wanted / 2, 1)
-    sample = block[rows].reweighted(weights / weights.sum())
-    table, scale = Table(sample, diagonal), seeding.local_variances(sample)
-
-    points = seeding.embed(sample, scale)
-    shares = seeding.seed_groups(points, sample.weights, count, rng)
-    previous = np.inf
-    for step in range(_ROUTER_STEPS):
-        groups, used = table.pool(shares)
-        sizes = shares.sum(1)[used, None]
-        within = seeding.typical(groups.variances, groups.weights) + 1e-6 * scale
-        spreads = groups.spreads.copy()
-        spreads[:, : block.width] += within / (sizes + 1)
-        covariances = Components(groups.weights, groups.means, spreads).covariances
-        if step < 3:  # Steps of k-means: a Gaussian that starts too wide would swallow the others.
-            covariances = np.broadcast_to(within, groups.means.shape)
-        router = factorize(groups.means, covariances, scale, 0.0)
-        costs = table.costs(router) * _sharpness(block)
-        shares, losses = responsibilities(costs, groups.weights)
-        loss = sample.weights @ losses
-        if step > 3 and previous - loss < 3e-3:
-            break
-        previous = loss
-    return groups.weights, router
+def join_cells(runs: Sequence[Cells]) -> Cells:
+    starts = np.cumsum([0] + [len(run.parts) for run in runs[:-1]])
+    homes = np.concatenate([run.homes + start for run, start in zip(runs, starts, strict=True)])
+    return Cells(join([run.parts for run in runs]), join([run.sample for run in runs]), homes)
 
 
-def _sharpness(block: Components) -> float:
-    """A component goes whole to one group, so its borders are sharper than a row's."""
-    return 3.0 if block.spreads.size else 1.0
-
-
-def _route(
-    block: Components, weights: np.ndarray, router: Gaussians, diagonal: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's group, its squared distance there, and the roots (n, K) of its shares."""
-    homes, misfits = np.empty(len(block), np.uint16), np.empty(len(block))
-    borders = np.empty((len(block), len(weights)), np.float32)
-    sharpness, at = _sharpness(block), 0
-    biases = np.log(weights) / sharpness
-    for table in Tables(block, diagonal, len(weights)):
-        costs = table.costs(router)
-        costs -= biases[:, None]
-        least = costs.min(0)
-        costs -= least
-        rows = slice(at, at := at + len(least))
-        roots = borders[rows]
-        roots[:] = np.minimum(costs, 40 / sharpness, out=costs).T
-        homes[rows] = best = roots.argmin(1)
-        misfits[rows] = 2 * (least + biases[best]) - router.log_dets[best]
-        roots *= -sharpness / 2
-        np.exp(roots, out=roots)
-    return homes, misfits, borders
-
-
-def _coordinates(members: Components, home: Gaussians, borders: np.ndarray) -> np.ndarray:
-    offsets, variances = members.means - home.means, variances_of(home.covariances)[0]
-    if home.precisions.ndim == 2:
-        whitened = offsets / np.sqrt(variances)
+def _matched(rows: Components, target: Components, diagonal: bool) -> Components | None:
+    """The rows with the target's moments, or None if they are too unlike it to stand for it."""
+    both = join([total(rows, diagonal), target])
+    _, (own, wanted), (precision, _), _, nullity = factorize(both.means, both.covariances, 1.0, 0.0)
+    deviations = np.sqrt(variances_of(own[None])[0])
+    offsets = rows.means - both.means[0]
+    if own.ndim == 1:
+        ratios = wanted * precision
+        offsets *= np.sqrt(ratios)
     else:
-        whitened = offsets @ np.linalg.inv(np.linalg.cholesky(home.covariances[0])).T
-    stretch = _BORDER_STRETCH * np.sqrt(members.width)
-    borders = borders[:, borders[:: len(borders) // 256 + 1].max(0) > 0.05] * np.float32(stretch)
-    parts = [whitened, seeding.shapes(members, variances), borders]
-    return np.concatenate(parts, 1, dtype=np.float32)
-
-
-def _voronoi(
-    points: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Labels for at most `count` cells, after two steps of k-means on a sample."""
-    if len(points) <= count:
-        return np.arange(len(points))
-    some = points[seeding.draw(rng, weights, min(len(points), 12 * count))]
-    reach = np.square(some - some.mean(0)).sum(1)
-    centres = some[np.unique(seeding.draw(rng, reach + 1e-30, count))]
-    for _ in range(2):
-        shares = _closest(some, centres) == np.arange(len(centres))[:, None]
-        shares = shares[shares.any(1)].astype(np.float32)
-        centres = shares @ some / shares.sum(1, keepdims=True)
-    return np.concatenate(
-        [_closest(points[at : at + 2048], centres) for at in range(0, len(points), 2048)]
-    )
-
-
-def _closest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    scores = points @ centres.T
-    scores -= np.square(centres).sum(1) / 2
-    return scores.argmax(1)
+        # Where the rows are white, the symmetric root of the target is the least stretch.
+        root = np.linalg.cholesky(own / np.outer(deviations, deviations))
+        whiten = np.linalg.inv(root) / deviations
+        ratios, axes = np.linalg.eigh(whiten @ wanted @ whiten.T)
+        stretch = (axes * np.sqrt(np.abs(ratios))) @ axes.T
+        offsets = offsets @ (whiten.T @ stretch @ root.T * deviations)
+    if nullity[0] != nullity[1] or not (ratios.min() > 0.25 and ratios.max() < 4):
+        return None
+    weights = rows.weights * (target.weights / both.weights[0])
+    return Components(weights, offsets + target.means, rows.spreads)

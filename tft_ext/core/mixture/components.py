@@ -93,6 +93,11 @@ def join(parts: Sequence[Components]) -> Components:
     return Components(weights, np.concatenate([part.means for part in parts]), spreads)
 
 
+def normalized(parts: Components) -> Components:
+    """With weights that sum to 1, and stay far enough above 0 to be multiplied."""
+    return parts.reweighted(np.maximum(parts.weights / parts.weights.sum(), 1e-200))
+
+
 def pool(parts: Components, labels: np.ndarray, diagonal: bool) -> Components:
     """The weight, mean and covariance of each group of equal labels, in the labels' order.
 

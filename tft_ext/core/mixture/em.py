@@ -10,12 +10,13 @@ import numpy as np
 
 from tft_ext.core.mixture.components import Components
 from tft_ext.core.mixture.floors import Floors
+from tft_ext.core.mixture.gaussians import Gaussians, log_determinants
 from tft_ext.core.mixture.regroup import Outcome
-from tft_ext.core.mixture.search import Fit, Objective
-from tft_ext.core.mixture.table import Table, Tables, add_groups
+from tft_ext.core.mixture.table import Tables, add_groups
 
 # Smaller responsibilities become 0: subnormal numbers would slow every product down.
 _LEAST_LOG_SHARE = -50.0
+_MOMENTUM = 0.8
 
 
 def responsibilities(costs: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -32,84 +33,56 @@ def responsibilities(costs: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray
 
 
 def maximize(tables: Tables, floors: Floors, start: Outcome, gain: float, steps: int) -> Outcome:
-    """Runs until a step gains less than `gain` nats a row. Slots keep their numbers."""
+    """Runs until a step gains less than `gain` nats a row. Slots keep their numbers.
+
+    Where components overlap, EM creeps along a line, so steps carry momentum until one overshoots.
+    """
     weights, slots = start.weights, start.gaussians
     pinned, previous = np.zeros(len(weights), bool), -np.inf
+    last, leapt = None, False
     for step in range(steps + 1):
         (active,) = weights.nonzero()
-        targets, pooled = slots.take(active), None
-        score = -tables.parts.width * math.log(2 * math.pi) / 2
-        for table in tables:
-            shares, costs = responsibilities(table.costs(targets), weights[active])
-            score -= float(table.parts.weights @ costs)
-            if step < steps:
-                pooled = add_groups(pooled, table.pool(shares))
-        converged = abs(score - previous) < gain
-        if converged or pooled is None:
-            break
-        groups, active = pooled[0], active[pooled[1]]
+        score, pooled = _expect(tables, weights[active], slots.take(active), step < steps)
+        if leapt and score < previous:
+            groups, last = last, None
+        else:
+            converged, previous = abs(score - previous) < gain, score
+            if converged or pooled is None:
+                break
+            groups, active = pooled[0], active[pooled[1]]
+        assert groups is not None
+        leap = _leap(last, groups) if last and step < steps - 2 else None
+        last, leapt, groups = groups, leap is not None, leap or groups
         refitted, pinned[active] = floors.gaussians(groups, pinned[active])
+        weights = np.bincount(active, groups.weights, len(weights))
         slots = slots.updated(active, refitted)
-        weights, previous = np.bincount(active, groups.weights, len(weights)), score
     return Outcome(weights, slots, start.steps + step, converged, score)
 
 
-class Likelihood(Objective):
-    """The loss expected on new rows: the loss on these, plus what fitting them flatters."""
-
-    brief = 6
-
-    def __init__(self, table: Table, floors: Floors, num_rows: int, own_shapes: bool) -> None:
-        self.table, self._floors, self._num_rows = table, floors, num_rows
-        self._own_shapes = own_shapes
-
-    def log_dets(self, groups: Components) -> np.ndarray:
-        return self._floors.gaussians(groups, np.zeros(len(groups), bool))[0].log_dets
-
-    def settle(self, shares: np.ndarray, steps: int, rival: float = np.inf) -> Fit:
-        pinned, previous = np.zeros(len(shares), bool), np.inf
-        for _ in range(steps):
-            groups, used = self.table.pool(shares)
-            gaussians, pinned = self._floors.gaussians(groups, pinned[used])
-            shares, costs = responsibilities(self.table.costs(gaussians), groups.weights)
-            loss = float(self.table.parts.weights @ costs)
-            gain, previous = abs(previous - loss), loss
-            if gain < 1e-4 or loss - 15 * gain > rival:
-                break
-        groups, used = self.table.pool(shares)
-        loss += float(self._optimism(groups.weights).sum())
-        return Fit(loss, shares[used], groups, gaussians.take(used))
-
-    def merge_costs(
-        self, groups: Components, shares: np.ndarray, first: np.ndarray, second: np.ndarray
-    ) -> np.ndarray:
-        weights = groups.weights
-        if self._own_shapes:
-            costs = super().merge_costs(groups, shares, first, second)
-        else:
-            shared = self._floors.gaussians(groups, np.zeros(len(groups), bool))[0].precisions[0]
-            gaps = groups.means[first] - groups.means[second]
-            squared = ((gaps @ shared if shared.ndim == 2 else gaps * shared) * gaps).sum(1)
-            costs = np.log1p(squared / (1 / weights[first] + 1 / weights[second])) / 2
-        # Two Gaussians pay for saying which one a row is from, less the doubt that remains.
-        row_weights = self.table.parts.weights.astype(np.float32)
-        single = shares.astype(np.float32)
-        alone = _x_log_x(single) @ row_weights - _x_log_x(weights) + self._optimism(weights)
-        both = weights[first] + weights[second]
-        joint = _x_log_x(single[first] + single[second]) @ row_weights - _x_log_x(both)
-        return costs + joint + self._optimism(both) - alone[first] - alone[second]
-
-    def _optimism(self, weights: np.ndarray) -> np.ndarray:
-        """A Gaussian fitted to n rows scores p n / (n - d - 2) better on them than on new ones."""
-        width = self.table.parts.width
-        if not self._own_shapes:
-            return np.full(len(weights), width / self._num_rows)
-        size, needed = (
-            (2 * width, 3) if self.table.diagonal else (width * (width + 3) / 2, width + 2)
-        )
-        rows = np.maximum(weights * self._num_rows, needed + 0.5)
-        return size * rows / (rows - needed) / self._num_rows
+def _expect(
+    tables: Tables, weights: np.ndarray, targets: Gaussians, pooling: bool
+) -> tuple[float, tuple[Components, np.ndarray] | None]:
+    """The mean log density, and the groups that the responsibilities make."""
+    score, pooled = -tables.parts.width * math.log(2 * math.pi) / 2, None
+    for table in tables:
+        shares, costs = responsibilities(table.costs(targets), weights)
+        score -= float(table.parts.weights @ costs)
+        if pooling:
+            pooled = add_groups(pooled, table.pool(shares))
+    return score, pooled
 
 
-def _x_log_x(values: np.ndarray) -> np.ndarray:
-    return values * np.log(values + 1e-30)
+def _leap(last: Components, groups: Components) -> Components | None:
+    """Carries on from `last` past `groups`, for the groups that hardly changed their volume."""
+    if len(last) != len(groups):
+        return None
+    spreads = groups.spreads + _MOMENTUM * (groups.spreads - last.spreads)
+    variances = spreads[:, : groups.width]
+    np.maximum(variances, groups.variances / 4, out=variances)
+    leapt = Components(groups.weights, groups.means, spreads)
+    before, after = (log_determinants(g.covariances, 1.0, 0.0) for g in (groups, leapt))
+    momentum = _MOMENTUM * (np.abs(after - before) < 0.5)
+    weights = groups.weights * np.clip(groups.weights / last.weights, 0.5, 2) ** momentum
+    means = groups.means + momentum[:, None] * (groups.means - last.means)
+    spreads = np.where(momentum[:, None], spreads, groups.spreads)
+    return Components(weights / weights.sum(), means, spreads)

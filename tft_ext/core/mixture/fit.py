@@ -8,12 +8,14 @@ import numpy as np
 from tft_ext.core import checks
 from tft_ext.core.aggregator import Tally
 from tft_ext.core.batch import Batch
-from tft_ext.core.mixture.components import Components, distinct
-from tft_ext.core.mixture.em import Likelihood, maximize
+from tft_ext.core.mixture import seeding
+from tft_ext.core.mixture.components import Components, distinct, normalized, spread_size
+from tft_ext.core.mixture.em import maximize, responsibilities
 from tft_ext.core.mixture.floors import Floors, closest_values
+from tft_ext.core.mixture.likelihood import Likelihood
 from tft_ext.core.mixture.regroup import Outcome
 from tft_ext.core.mixture.search import Effort, search
-from tft_ext.core.mixture.summary import MixtureAggregator, Summary, as_components, normalized
+from tft_ext.core.mixture.summary import MixtureAggregator, Summary, as_components
 from tft_ext.core.mixture.table import Table, Tables
 from tft_ext.core.results import Mixture
 
@@ -35,6 +37,14 @@ class GaussianMixture(MixtureAggregator):
 
     def summary_key(self) -> tuple[Any, ...]:
         return "rows", int(self.num_components), int(self.seed), self.diagonal
+
+    def sample_size(self, width: int) -> int:
+        """A fit of p parameters to n rows loses about p / 2n nats a row."""
+        size = min(64 * self._num_parameters(width), 1 << 17, (1 << 21) // width)
+        return size if size >= 8 * self._num_parameters(width) else 0
+
+    def _num_parameters(self, width: int) -> int:
+        return self.num_components * (1 + width + spread_size(width, self.diagonal))
 
     def solve_parts(self, parts: Components, summary: Summary, tally: Tally) -> Mixture:
         return self.result(self._solve_summary(parts, summary, tally)[0], tally, "log_likelihood")
@@ -59,15 +69,27 @@ class GaussianMixture(MixtureAggregator):
         parts = normalized(distinct(parts))
         low, high = summary.closest if summary.cells else closest_values(parts.means)
         floors = Floors(parts, high - low, self.covariance_type, tally.epsilon)
-        start = self.guessed()
-        if start is None:
-            num_rows = tally.count if summary.cells else len(parts)
-            own_shapes = self.covariance_type != "tied"
-            objective = Likelihood(Table(parts, self.diagonal), floors, num_rows, own_shapes)
-            effort = Effort(2, 12, 3) if summary.cells else Effort(1, 4, 2)
-            count = min(self.num_components, len(parts))
-            fit = search(objective, count, effort, np.random.default_rng(self.seed))
-            start = fit.groups.weights, fit.gaussians
+        rng, guess = np.random.default_rng(self.seed), self.guessed()
+        if guess is None:
+            objective = self._objective(parts, floors, tally.count if summary.cells else len(parts))
+            effort = Effort(2, 16, 4) if summary.cells else Effort(1, 4, 2)
+            fit = search(objective, min(self.num_components, len(parts)), effort, rng)
+        weights, gaussians = guess or (fit.groups.weights, fit.gaussians)
+        gain = 1e-6
+        if summary.cells:
+            (cells,), active = summary.cells, weights > 0
+            costs = Table(cells.parts, self.diagonal).costs(gaussians.take(active))
+            strata = responsibilities(costs, weights[active])[0].argmax(0)
+            parts, gain = normalized(cells.calibrated(strata, self.diagonal)), 1e-4
+            if guess is None and len(cells.sample):
+                some = normalized(seeding.subsample(parts, 50_000, rng)[0])
+                objective = self._objective(some, floors, len(some))
+                if untangled := objective.untangle(weights, gaussians, rng):
+                    weights, gaussians = untangled.groups.weights, untangled.gaussians
         tables = Tables(parts, self.diagonal, self.num_components)
-        gain = 1e-5 if summary.cells else 1e-6
-        return maximize(tables, floors, Outcome(*start, 0, False, np.nan), gain, 300), floors
+        start = Outcome(weights, gaussians, 0, False, np.nan)
+        return maximize(tables, floors, start, gain, 200), floors
+
+    def _objective(self, parts: Components, floors: Floors, num_rows: int) -> Likelihood:
+        own_shapes = self.covariance_type != "tied"
+        return Likelihood(Table(parts, self.diagonal), floors, num_rows, own_shapes)

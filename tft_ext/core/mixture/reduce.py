@@ -8,13 +8,20 @@ import numpy as np
 from tft_ext.core import checks
 from tft_ext.core.aggregator import Tally
 from tft_ext.core.batch import Batch
-from tft_ext.core.mixture import exhaustive
-from tft_ext.core.mixture.components import Components, as_spreads, distinct, pool_pairs, total
+from tft_ext.core.mixture.components import (
+    Components,
+    as_spreads,
+    distinct,
+    normalized,
+    pool_pairs,
+    total,
+)
+from tft_ext.core.mixture.distance import Distance
 from tft_ext.core.mixture.gaussians import Gaussians, column_floor, log_determinants
-from tft_ext.core.mixture.regroup import Distance, Inputs, Outcome, iterate
-from tft_ext.core.mixture.search import Effort, candidate_pairs, search
-from tft_ext.core.mixture.summary import MixtureAggregator, Summary, as_components, normalized
-from tft_ext.core.mixture.table import Table, Tables
+from tft_ext.core.mixture.regroup import Inputs, Outcome, iterate
+from tft_ext.core.mixture.search import candidate_pairs
+from tft_ext.core.mixture.summary import MixtureAggregator, Summary, as_components
+from tft_ext.core.mixture.table import Tables
 from tft_ext.core.results import Mixture
 
 
@@ -44,15 +51,16 @@ class ReduceMixture(MixtureAggregator):
     def fit(self, batch: Batch) -> Mixture:
         """Iterates on the inputs themselves, however many there are."""
         batch, tally = self.screened(batch)
+        summary = self.start(batch.width)
         if not tally.count:
-            return self.solve(self.start(batch.width), tally)
+            return self.solve(summary, tally)
         parts, log_dets = as_components(batch)
         start = self.guessed()
         if start is None:
+            if len(parts) <= 4 * self.capacity(parts.width):
+                return self.solve_parts(parts, summary, tally)
             summary = self.summarize(parts, log_dets)
             outcome = self._solve_summary(self.contents(summary), summary, tally)
-            if not summary.cells:
-                return self.result(outcome, tally, "distance")
             start = outcome.weights, outcome.gaussians
         inputs = self._inputs(parts, log_dets, tally)
         return self.result(self._trim(inputs, self._iterate(inputs, *start)), tally, "distance")
@@ -74,29 +82,23 @@ class ReduceMixture(MixtureAggregator):
             inputs = inputs._replace(loss=max(float(loss), 0.0))
         if start := self.guessed():
             return self._trim(inputs, self._iterate(inputs, *start))
-        objective = Distance(Table(inputs.tables.parts, False), inputs)
+        objective = Distance(inputs, large=tally.count > self.capacity(parts.width))
         high = min(self.num_components, len(inputs.log_dets))
-        best, low = self._search(inputs, objective, high, tally), 1
+        best, low = self._search(inputs, objective, high), 1
         while self._is_close(best) and low < high:
             middle = (low + high) // 2
-            outcome = self._search(inputs, objective, middle, tally)
+            outcome = self._search(inputs, objective, middle)
             if self._is_close(outcome):
                 best, high = outcome, middle
             else:
                 low = middle + 1
         return best
 
-    def _search(self, inputs: Inputs, objective: Distance, count: int, tally: Tally) -> Outcome:
-        parts = objective.table.parts
+    def _search(self, inputs: Inputs, objective: Distance, count: int) -> Outcome:
+        parts = inputs.tables.parts
         if count == len(parts):
             return Outcome(parts.weights, inputs.gaussians(parts), 0, True, inputs.loss)
-        if count > 1 and exhaustive.is_feasible(parts):
-            fit = objective.refit(exhaustive.best_partition(objective, count))
-        else:
-            large = tally.count > self.capacity(parts.width)
-            effort = Effort(3, 30, 9) if large else Effort(1, 8, 4)
-            fit = search(objective, count, effort, np.random.default_rng(self.seed))
-            fit = objective.polish(fit, 20)
+        fit = objective.minimize(count, np.random.default_rng(self.seed))
         return self._iterate(inputs, fit.groups.weights, fit.gaussians)
 
     def _iterate(self, inputs: Inputs, weights: np.ndarray, start: Gaussians) -> Outcome:
@@ -114,9 +116,13 @@ class ReduceMixture(MixtureAggregator):
             spreads = as_spreads(gaussians.covariances)
             groups = Components(outcome.weights[active], gaussians.means, spreads)
             first, second = candidate_pairs(groups, gaussians)
-            objective = Distance(Table(groups, False), inputs)
-            at = objective.merge_costs(groups, np.empty(0), first, second).argmin(keepdims=True)
-            merged = inputs.gaussians(pool_pairs(groups[first[at]], groups[second[at]]))
+            pairs = pool_pairs(groups[first], groups[second])
+            own = groups.weights * gaussians.log_dets
+            at = np.argmin(
+                pairs.weights * inputs.gaussians(pairs).log_dets - own[first] - own[second],
+                keepdims=True,
+            )
+            merged = inputs.gaussians(pairs[at])
             start = outcome.gaussians.updated(active[first[at]], merged)
             alive = np.sort(np.delete(active, second[at]))
             fewer = iterate(inputs, start, alive, self.eps, True, self.max_steps)

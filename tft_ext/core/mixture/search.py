@@ -51,11 +51,12 @@ class Objective(abc.ABC):
 
 
 class Effort(NamedTuple):
-    """Fresh starts, the most rounds, and how many rounds in a row may fail."""
+    """Fresh starts, the most rounds, and how many in a row may fail to win `gain` nats."""
 
     starts: int
     rounds: int
     patience: int
+    gain: float = 1e-3
 
 
 def search(objective: Objective, count: int, effort: Effort, rng: np.random.Generator) -> Fit:
@@ -74,13 +75,12 @@ def search(objective: Objective, count: int, effort: Effort, rng: np.random.Gene
     failures = 0
     for turn in range(effort.rounds):
         size = len(best.groups)
-        number = max(count - size, (size, (size + 1) // 2, (size + 3) // 4)[turn % 3])
-        chosen = rng.permutation(size)[:number]
-        sides = seeding.halves(points, best.shares[chosen] * parts.weights, 3 - turn % 2 * 2, rng)
+        chosen = rng.permutation(size)[: max(count - size, -(-size // (1, 2, 4)[turn % 3]))]
+        sides = seeding.halves(points, best.shares[chosen] * parts.weights, 3 - turn % 4, rng)
         shares = np.concatenate([best.shares, best.shares[chosen] * sides])
         shares[chosen] *= ~sides
         fit = _shrink(objective, shares, count, best.loss)
-        failures = 0 if fit.loss < best.loss - 1e-3 else failures + 1
+        failures = 0 if fit.loss < best.loss - effort.gain else failures + 1
         if fit.loss < best.loss - 1e-6:
             best, points = fit, _points(parts, fit)
         if failures >= effort.patience:

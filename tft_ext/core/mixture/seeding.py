@@ -61,6 +61,23 @@ def draw(rng: np.random.Generator, masses: np.ndarray, count: int) -> np.ndarray
     return edges[:-1].searchsorted((np.arange(count) + rng.random(count)) * (edges[-1] / count))
 
 
+def subsample(
+    parts: Components, size: int, rng: np.random.Generator
+) -> tuple[Components, np.ndarray]:
+    """At most `size` components, weighted to stand for all, and their indices.
+
+    This is priority sampling (Duffield, Lund and Thorup, 2007), which can be repeated on unions.
+    """
+    if len(parts) <= size:
+        return parts, np.arange(len(parts))
+    if not size:
+        return parts[np.arange(0)], np.arange(0)
+    priorities = parts.weights / (1 - rng.random(len(parts)))
+    threshold = np.partition(priorities, -size - 1)[-size - 1]
+    (rows,) = (priorities > threshold).nonzero()
+    return parts[rows].reweighted(np.maximum(parts.weights[rows], threshold)), rows
+
+
 def seed_groups(
     points: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:

@@ -12,7 +12,8 @@ import numpy as np
 from tft_ext.core import checks
 from tft_ext.core.aggregator import Aggregator, Tally
 from tft_ext.core.batch import Batch, screen
-from tft_ext.core.mixture import cells, thinning
+from tft_ext.core.mixture import cutting, thinning
+from tft_ext.core.mixture.cells import Cells, join_cells
 from tft_ext.core.mixture.components import Components, as_spreads, join, spread_size
 from tft_ext.core.mixture.floors import closest_values
 from tft_ext.core.mixture.gaussians import (
@@ -45,7 +46,7 @@ class Summary:
     """
 
     inputs: list[Components]
-    cells: list[Components]
+    cells: list[Cells]
     count: int
     log_dets: np.ndarray
     closest: np.ndarray
@@ -86,6 +87,10 @@ class MixtureAggregator(Aggregator[Summary, Mixture]):
     def num_cells(self, width: int) -> int:
         """How many cells it holds past that."""
         return max(50 * self.num_components, 1000 if width <= 32 else 500)
+
+    def sample_size(self, width: int) -> int:
+        """How many inputs it keeps beside the cells."""
+        return 0
 
     def block_size(self, width: int) -> int:
         return 1 << 21
@@ -138,30 +143,42 @@ class MixtureAggregator(Aggregator[Summary, Mixture]):
     def pack(self, summary: Summary) -> list[np.ndarray]:
         parts = self.contents(summary)
         count = np.array([float(summary.count)])
-        return [parts.weights, parts.means, parts.spreads, count, summary.log_dets, summary.closest]
+        arrays = [parts.weights, parts.means, parts.spreads, count, summary.log_dets]
+        for cells in summary.cells:
+            homes = cells.homes.astype(np.float64)
+            arrays += [summary.closest, cells.sample.weights, cells.sample.means, homes]
+        return arrays
 
     def unpack(self, width: int, arrays: Sequence[np.ndarray]) -> Summary:
-        self.start(width)
-        weights, means, spreads, (count,), log_dets, closest = arrays
-        size = len(weights)
+        summary = self.start(width)
+        weights, means, spreads, (count,), log_dets, *more = arrays
+        size, drawn = len(weights), len(arrays[-1])
+        shapes = [(size,), (size, width), spreads.shape, (1,), (1 + width,)]
+        if count > self.capacity(width):
+            shapes += [(2, width), (drawn,), (drawn, width), (drawn,)]
         if not (
-            0 < size <= min(count, self.capacity(width))
-            and (weights.shape, means.shape, log_dets.shape)
-            == ((size,), (size, width), (1 + width,))
+            [array.shape for array in arrays] == shapes
+            and 0 < size <= min(count, self.capacity(width))
             and spreads.shape in [(size, m) for m in (0, width, spread_size(width, self.diagonal))]
-            and closest.shape in ((0, width), (2, width))
         ):
             raise ValueError("the summary has the wrong shapes")
         if not (weights.min() > 0 and all(np.isfinite(array).all() for array in arrays)):
             raise ValueError("the summary holds impossible values")
-        parts = [Components(weights, means, spreads)]
-        inputs, pooled = ([], parts) if len(closest) else (parts, [])
-        return Summary(inputs, pooled, int(count), log_dets.copy(), closest)
+        summary.count, summary.log_dets = int(count), log_dets.copy()
+        if not more:
+            summary.inputs.append(Components(weights, means, spreads))
+            return summary
+        summary.closest, row_weights, rows, homes = more
+        if not ((homes >= 0) & (homes < size) & (row_weights > 0)).all():
+            raise ValueError("the summary's sample does not fit its cells")
+        sample = Components(row_weights, rows, np.empty((drawn, 0)))
+        summary.cells.append(Cells(Components(weights, means, spreads), sample, homes.astype(int)))
+        return summary
 
     def contents(self, summary: Summary) -> Components:
-        """All that the summary holds, within its capacity."""
+        """The inputs if they are within the capacity, or else the one run of cells."""
         self._bounded(summary, 0)
-        return join(summary.cells or summary.inputs)
+        return summary.cells[0].parts if summary.cells else join(summary.inputs)
 
     def screened(self, batch: Batch) -> tuple[Batch, Tally]:
         """The rows of an in-memory input that count."""
@@ -227,19 +244,20 @@ class MixtureAggregator(Aggregator[Summary, Mixture]):
         width = summary.closest.shape[1]
         if summary.count <= self.capacity(width):
             return summary
-        size, fresh = self.num_cells(width), not summary.cells
+        size, rng = self.num_cells(width), np.random.default_rng([self.seed, summary.count])
         if sum(map(len, summary.inputs)) > slack * self.capacity(width):
             block, summary.inputs = join(summary.inputs), []
             some = block.means[:: len(block) // 4096 + 1]
-            extremes = [block.means.min(0, keepdims=True), block.means.max(0, keepdims=True)]
-            summary.closest = closest_values(np.concatenate([summary.closest, some, *extremes]))
-            rng = np.random.default_rng([self.seed, summary.count])
-            wanted = size * 9 // 8 if fresh else size * 3 // 4
-            summary.cells.append(cells.cut(block, wanted, self.num_components, self.diagonal, rng))
-        if sum(map(len, summary.cells)) > size * (2 if slack else 1):
-            pooled = join(summary.cells)
-            row_weight = pooled.weights.sum() / summary.count
-            summary.cells = [thinning.thin(pooled, size, row_weight, self.diagonal)]
+            summary.closest = closest_values(np.concatenate([summary.closest, some]))
+            wanted = size * 3 // 4 if summary.cells else size * 9 // 8
+            labels = cutting.cut(block, wanted, self.num_components, self.diagonal, rng)
+            singles = Cells(block, block, np.arange(len(block)))
+            sampled = singles.sampled(self.sample_size(width), rng)
+            summary.cells.append(sampled.pooled(labels, self.diagonal))
+        if not slack or sum(len(run.parts) for run in summary.cells) > 2 * size:
+            cells = join_cells(summary.cells).sampled(self.sample_size(width), rng)
+            row_weight = cells.parts.weights.sum() / summary.count
+            summary.cells = [thinning.thin(cells, size, row_weight, self.diagonal)]
         return summary
 
     def _checked_guess(self) -> Guess:
@@ -288,8 +306,3 @@ def as_components(batch: Batch) -> tuple[Components, np.ndarray]:
         checked, log_dets[rows] = checked_covariances("covariances", batch.covariances[rows])
         spreads[rows] = as_spreads(checked)
     return Components(weights, means, spreads), log_dets
-
-
-def normalized(parts: Components) -> Components:
-    """With weights that sum to 1, and stay far enough above 0 to be multiplied."""
-    return parts.reweighted(np.maximum(parts.weights / parts.weights.sum(), 1e-200))

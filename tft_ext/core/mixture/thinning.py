@@ -5,33 +5,35 @@ from collections.abc import Iterator
 import numpy as np
 
 from tft_ext.core.mixture import seeding
-from tft_ext.core.mixture.cells import MAX_FULL_WIDTH
-from tft_ext.core.mixture.components import Components, pool
+from tft_ext.core.mixture.cells import Cells
+from tft_ext.core.mixture.components import Components
+from tft_ext.core.mixture.cutting import MAX_FULL_WIDTH
 from tft_ext.core.mixture.gaussians import factorize
 from tft_ext.core.mixture.table import Table
 
 _NEIGHBOURHOOD = 3000
 
 
-def thin(cells: Components, size: int, row_weight: float, diagonal: bool) -> Components:
+def thin(cells: Cells, size: int, row_weight: float, diagonal: bool) -> Cells:
     """Pools down to `size` cells. `row_weight` is the mean weight of an original row.
 
     A cell joins the heavier one that describes it best. The price is their KL divergence times
     w1 w2 / (w1 + w2): Runnalls' cost for near cells, but it keeps growing as a square for far
     ones, so a light, far cluster is never the cheapest to lose.
     """
-    while len(cells) > size:
-        cells = cells[np.argsort(-cells.weights, kind="stable")]
-        smooth, scale = _smoothed(cells, row_weight, diagonal or cells.width > MAX_FULL_WIDTH)
-        hosts, prices = np.arange(len(cells)), np.empty(len(cells))
-        for near in _neighbourhoods(cells.means / np.sqrt(scale), hosts.copy()):
+    while (count := len(cells.parts)) > size:
+        parts = cells.parts
+        smooth, scale = _smoothed(parts, row_weight, diagonal or parts.width > MAX_FULL_WIDTH)
+        hosts, prices = np.empty(count, np.intp), np.empty(count)
+        order = np.argsort(-parts.weights, kind="stable")
+        for near in _neighbourhoods(parts.means / np.sqrt(scale), order):
             best, prices[near] = _cheapest_hosts(smooth[near], scale)
             hosts[near] = near[best]
-        staying = np.argsort(prices)[min(len(cells) - size, len(cells) // 3) :]
+        staying = np.argsort(prices)[min(count - size, count // 3) :]
         hosts[staying] = staying
         while not np.array_equal(further := hosts[hosts], hosts):
             hosts = further
-        cells = pool(cells, hosts, diagonal)
+        cells = cells.pooled(hosts, diagonal)
     return cells
 
 
