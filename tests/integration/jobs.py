@@ -20,27 +20,26 @@ WIDTH, NUM_AXES, NUM_CLUSTERS = 32, 3, 5
 
 
 class Read(beam.DoFn):
-    """Reads Parquet files. With `fatal`, the first worker to reach its third file dies in it."""
+    """Reads Parquet files. Given a `marker`, one worker makes it and dies in its third file."""
 
-    def __init__(self, output, fatal=False):
-        self._output, self._fatal = output, fatal
+    def __init__(self, marker=None):
+        self._marker = marker
 
     def start_bundle(self):
         self._num_files = 0
 
     def process(self, path):
-        (self._output / f"reader-{os.getpid()}").touch()
         self._num_files += 1
         for batch in parquet.ParquetFile(path).iter_batches(1000):
             yield batch
-            if self._fatal and self._num_files == 3:
+            if self._marker and self._num_files == 3:
                 with contextlib.suppress(FileExistsError):
-                    (self._output / "killed").touch(exist_ok=False)
+                    self._marker.touch(exist_ok=False)
                     os.kill(os.getpid(), signal.SIGKILL)
 
 
 def transforms(files, output):
-    batches = files | beam.ParDo(Read(output))
+    batches = files | beam.ParDo(Read())
     statistics = {
         "covariance": tft_ext.beam.ComputeCovariance(columns=["x"]),
         "pca": tft_ext.beam.ComputePCA(NUM_AXES, columns=["x"], fanout=3),
@@ -64,7 +63,7 @@ def _split_by_key(batch):
         yield key.as_py(), batch.filter(compute.equal(batch["key"], key))
 
 
-def analyzers(files, output, fatal=False):
+def analyzers(files, output, marker=None):
     import tensorflow as tf
     import tensorflow_transform as tft
     import tensorflow_transform.beam as tft_beam
@@ -92,7 +91,7 @@ def analyzers(files, output, fatal=False):
     source = tfxio.TFExampleBeamRecord(
         "parquet", [], tft.DatasetMetadata.from_feature_spec(spec).schema
     )
-    batches = files | beam.ParDo(Read(output, fatal)) | beam.Map(_as_lists, source.ArrowSchema())
+    batches = files | beam.ParDo(Read(marker)) | beam.Map(_as_lists, source.ArrowSchema())
     with tft_beam.Context(str(output / "tmp")):
         (rows, _), transform_fn = (batches, source.TensorAdapterConfig()) | (
             tft_beam.AnalyzeAndTransformDataset(preprocessing_fn)
@@ -103,7 +102,7 @@ def analyzers(files, output, fatal=False):
 
 
 def analyzers_with_a_crash(files, output):
-    analyzers(files, output, fatal=True)
+    analyzers(files, output, output / "killed")
 
 
 def _as_lists(batch, schema):

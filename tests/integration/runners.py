@@ -39,6 +39,7 @@ def flink(folder):
         # Jobs are short: the optimising compiler would cost more than it saves.
         "-XX:TieredStopAtLevel=1",
         f"-Djava.io.tmpdir={folder}",
+        "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
         "--add-opens=java.base/java.lang=ALL-UNNAMED",
         "--add-opens=java.base/java.util=ALL-UNNAMED",
         f"--class-path={TOOLS}/flink/*",

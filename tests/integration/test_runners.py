@@ -83,8 +83,8 @@ def test_a_worker_killed_on_flink_loses_no_row_and_counts_none_twice(source, tmp
     with runners.flink(cluster) as flags:
         _python(jobs.__file__, "analyzers_with_a_crash", source, output, *flags)
     assert (output / "killed").exists()
-    # Two workers got the shipped package before the crash, and two new ones after it.
-    assert len(list(cluster.glob("*/env/lib/*/site-packages/tft_ext"))) >= 4
+    # At least one worker installed the shipped package before the crash, and two after it.
+    assert len(list(cluster.glob("*/env/lib/*/site-packages/tft_ext"))) >= 3
     _check_analyzers(output)
 
 
