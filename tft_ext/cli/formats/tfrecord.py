@@ -13,10 +13,17 @@ class TFRecordFile(File):
     fixed_columns = False
 
     def _inspect(self) -> list[tuple[str, pa.DataType]]:
-        first = next(self._read(None, (), CHUNK_BYTES // 8), None)
+        first = self.sample()
         return [(name, array.type) for name, array in first.columns.items()] if first else []
 
-    def _read(self, part: None, names: Sequence[str], size: int = CHUNK_BYTES) -> Iterator[Chunk]:
+    def sample(self) -> Chunk | None:
+        with self._explained():
+            return next(self._decoded(CHUNK_BYTES // 8), None)
+
+    def _read(self, part: None, names: Sequence[str]) -> Iterator[Chunk]:
+        return self._decoded(CHUNK_BYTES)
+
+    def _decoded(self, size: int) -> Iterator[Chunk]:
         from tfx_bsl.coders import example_coder
 
         decoder = example_coder.ExamplesToRecordBatchDecoder()
