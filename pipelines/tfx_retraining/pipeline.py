@@ -17,19 +17,32 @@ NUM_SPANS = 30
 artifacts = tfx.types.standard_artifacts
 
 
-def create_pipeline(data: Path, output: Path, beam_flags: list[str]) -> tfx.dsl.Pipeline:
-    newest = tfx.components.CsvExampleGen(
+class EachSpanOnce(tfx.dsl.experimental.SpanRangeStrategy):
+    """ExampleGen imports a span again if its files change. Only the last copy may count."""
+
+    def resolve_artifacts(self, store, input_dict):
+        copies = sorted(input_dict["examples"], key=lambda examples: examples.id)
+        by_span = {examples.get_custom_property("span"): examples for examples in copies}
+        return super().resolve_artifacts(store, {"examples": list(by_span.values())})
+
+
+def import_newest_span(data: Path) -> tfx.components.CsvExampleGen:
+    return tfx.components.CsvExampleGen(
         input_base=str(data),
         input_config=tfx.proto.Input(
             splits=[tfx.proto.Input.Split(name="all", pattern="span-{SPAN}/*.csv")]
         ),
     )
+
+
+def create_pipeline(data: Path, output: Path, beam_flags: list[str]) -> tfx.dsl.Pipeline:
+    newest = import_newest_span(data)
     statistics = tfx.components.StatisticsGen(examples=newest.outputs["examples"])
     schema = tfx.components.SchemaGen(statistics=statistics.outputs["statistics"])
 
     window = tfx.proto.RangeConfig(rolling_range=tfx.proto.RollingRange(num_spans=NUM_SPANS))
     spans = tfx.dsl.Resolver(
-        strategy_class=tfx.dsl.experimental.SpanRangeStrategy,
+        strategy_class=EachSpanOnce,
         config={"range_config": window},
         examples=tfx.dsl.Channel(type=artifacts.Examples, producer_component_id=newest.id),
     ).with_id("spans")
@@ -67,7 +80,6 @@ def create_pipeline(data: Path, output: Path, beam_flags: list[str]) -> tfx.dsl.
             *(spans, cache, transform),
             *(last_model, trainer, pusher),
         ],
-        # Without it, a run with no new span imports the last one again, and it counts twice.
         enable_cache=True,
         beam_pipeline_args=["--runner=FnApiRunner", *beam_flags],
     )

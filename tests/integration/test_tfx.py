@@ -31,7 +31,7 @@ class Runs:
 
     @property
     def spans(self):
-        return self.of("CsvExampleGen", "examples")
+        return self.of("CsvExampleGen", "examples")[1:]  # The first is the draft.
 
     @property
     def graphs(self):
@@ -48,9 +48,14 @@ class Runs:
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    """Span 1; span 2 while all of span 1 is unreadable; and both again, with no cache."""
+    """A draft of span 1; span 1; span 2 while span 1 is unreadable; and both with no cache."""
     data, runs = tmp_path_factory.mktemp("data"), Runs(tmp_path_factory.mktemp("output"))
     command = [sys.executable, pipeline.__file__, data, runs.output]
+    write_span(data, 1)
+    (draft,) = data.glob("span-1/*")
+    draft.write_text("".join(draft.read_text().splitlines(keepends=True)[:50]))
+    _run_only([pipeline.import_newest_span(data)], data, runs)
+
     write_span(data, 1)
     subprocess.run(command, check=True)
 
@@ -86,8 +91,13 @@ def _transform_without_cache(data, runs):
         disable_analyzer_cache=True,
         disable_statistics=True,
     ).with_id("uncached")
+    _run_only([spans, schema, transform], data, runs)
+
+
+def _run_only(components, data, runs):
+    """Runs other components as part of the same pipeline's history."""
     retraining = pipeline.create_pipeline(data, runs.output, [])
-    retraining.components = [spans, schema, transform]
+    retraining.components = components
     tfx.orchestration.LocalDagRunner().run(retraining)
 
 
@@ -102,7 +112,7 @@ def _table(records, names):
     return np.array([[(e[n].float_list.value or [np.nan])[0] for n in names] for e in examples])
 
 
-def test_the_second_run_counts_both_spans_without_reading_the_first(runs):
+def test_the_second_run_counts_each_span_once_without_reading_the_first(runs):
     first, second = (len(_records([span], "train")) for span in runs.spans)
     for name in ("pca", "clusters"):
         assert [tft_ext.load(graph, name).count for graph in runs.graphs] == [first, first + second]
