@@ -52,6 +52,12 @@ def test_results_are_replaced_only_with_overwrite_and_after_success(tft_ext, mon
     assert (second.folder / "notes.md").read_text() == "mine"
 
 
+@pytest.mark.parametrize(("output", "cause"), [("rows.csv", "is a file"), ("a[1]", "with '['")])
+def test_an_unusable_output_is_refused(tft_ext, output, cause):
+    assert cause in tft_ext("pca rows.csv --components 1 --overwrite", output=output).err
+    assert pathlib.Path("rows.csv").read_text() == ROWS
+
+
 def test_a_fit_to_no_usable_row_fails(tft_ext):
     pathlib.Path("rows.csv").write_text("a,b\n1,\n,2\n")
     run = tft_ext("pca rows.csv --components 1 --nan-policy omit")
@@ -76,6 +82,7 @@ def test_a_width_too_large_names_the_flag(tft_ext):
     [
         ("pca rows.csv --components 3", "--components is 3, but the input has 2 columns"),
         ("pca rows.csv --components 1 --nonsense=1", "neither this command nor Beam has"),
+        ("pca rows.csv --components 1 --direct_num_workers=x", "invalid int value"),
         ("apply . rows.csv", "is not the output folder of tft-ext"),
     ],
 )

@@ -161,3 +161,13 @@ def test_a_wrong_path_or_column_is_refused(read, words, message):
 def test_a_covariance_must_fit_its_mean(read):
     with pytest.raises(InputError, match="column 'covariance': holds 3 values"):
         read(write_parquet(mean=[[0, 0]], covariance=[[1, 0, 1]]), subcommand="reduce")
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"), [([1, 2, 2, 1], "negative eigenvalue"), ([1, 0.5, 0, 1], "symmetric")]
+)
+def test_what_is_no_covariance_is_named_by_its_row(read, bad, cause):
+    covariances = [bad, [0, 0, 0, 0], [1, 1, 1, 1], bad, [1, 0, 0, 1]]
+    write_parquet(mean=[[0, 0]] * 5, covariance=covariances, weight=[0, 1, 1, 1, 1])
+    with pytest.raises(InputError, match=f"row 4, column 'covariance': .*{cause}"):
+        read("rows.parquet", subcommand="reduce")

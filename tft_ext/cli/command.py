@@ -1,6 +1,8 @@
 """The job from start to end: look at the files, run one Beam pipeline, publish the results."""
 
 import argparse
+import contextlib
+import io
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -70,14 +72,18 @@ def prepare(
 
 
 def _beam_options(flags: list[str]) -> PipelineOptions:
-    options = PipelineOptions(flags)
+    try:
+        with contextlib.redirect_stderr(io.StringIO()) as usage:
+            options = PipelineOptions(flags)
+            known = options.get_all_options() if flags else {}
+    except SystemExit:
+        raise InputError(usage.getvalue().rpartition("error: ")[2].strip()) from None
     standard = options.view_as(StandardOptions)
     # Beam's own default downloads a runner.
     standard.runner = standard.runner or _EMBEDDED
-    if standard.runner == _EMBEDDED and flags:
-        known = options.get_all_options()
-        if unknown := options.get_all_options(retain_unknown_options=True).keys() - known.keys():
-            raise InputError(f"neither this command nor Beam has --{min(unknown)} (see --help).")
+    given = options.get_all_options(retain_unknown_options=True) if flags else {}
+    if standard.runner == _EMBEDDED and (unknown := given.keys() - known.keys()):
+        raise InputError(f"neither this command nor Beam has --{min(unknown)} (see --help).")
     return options
 
 

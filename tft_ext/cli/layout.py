@@ -1,5 +1,6 @@
 """The role of each column, and a file's rows as the numbers that a model reads."""
 
+import bisect
 import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tft_ext import local
 from tft_ext.cli import cells
 from tft_ext.cli.formats.base import Chunk, File
 
@@ -60,6 +62,8 @@ class Layout:
     Attributes:
       blank: text columns that are carried because their first rows are empty. A number there,
         however late, stops the job.
+      nan_advice: how a message about a missing value goes on, after naming --nan-policy omit.
+      gaussians: whether the features are a mean and a covariance.
     """
 
     features: tuple[Feature, ...]
@@ -69,6 +73,7 @@ class Layout:
     blank: tuple[str, ...]
     nan_policy: str
     nan_advice: str
+    gaussians: bool
 
     @property
     def numbers(self) -> tuple[Feature, ...]:
@@ -104,6 +109,9 @@ class Layout:
             for feature in self.numbers:
                 name = feature.name
                 self._check(name, inputs)
+            if self.gaussians:
+                name = self.features[1].name
+                self._check_covariances(inputs)
             for name in self.blank if file.all_text else ():
                 if (at := pc.index(cells.numerals(columns[name]), True).as_py()) >= 0:
                     cause = "holds a number, but its first rows are empty; name it in --columns"
@@ -140,6 +148,28 @@ class Layout:
             advice = "fix it, or pass --nan-policy omit to leave such rows out"
             advice += self.nan_advice if missing and name != self.weights else ""
             raise cells.BadCell(row, f"{what} is {'missing' if missing else 'infinite'}; {advice}.")
+
+    def _check_covariances(self, inputs: Mapping[str, np.ndarray]) -> None:
+        """Asks the library whether they are valid, and if not, bisects to the first that fails."""
+        means, covariances = (inputs[feature.name] for feature in self.features)
+        used = np.isfinite(covariances).all(1)
+        if self.weights is not None:
+            used &= inputs[self.weights][:, 0] != 0
+        d = means.shape[1]
+        shape = (d,) if covariances.shape[1] == d else (d, d)
+
+        def fault(rows: np.ndarray) -> str | None:
+            try:
+                given = covariances[rows].reshape(-1, *shape)
+                local.kl_divergence(np.zeros((len(rows), d)), given, np.zeros(d), np.eye(d))
+            except ValueError as error:
+                return str(error).partition("covariance1 ")[2]
+            return None
+
+        rows = np.flatnonzero(used)
+        if len(rows) and fault(rows) is not None:
+            at = bisect.bisect(range(len(rows)), False, key=lambda i: bool(fault(rows[: i + 1])))
+            raise cells.BadCell(rows[at], f"covariances {fault(rows[at : at + 1])}")
 
 
 def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:

@@ -28,6 +28,11 @@ class Output:
         self._given, self._overwrite = given, overwrite
         self.path = paths.absolute(given)
         self.staging = paths.join(self.path, _STAGING + uuid.uuid4().hex[:12])
+        if "[" in self.path:  # It reads a SavedModel's path as a glob.
+            raise InputError(
+                f"{self.path}: TensorFlow cannot load a model from a path with '['; choose "
+                "another --output."
+            )
         self._refuse_to_replace()
 
     def _refuse_to_replace(self) -> None:

@@ -36,7 +36,9 @@ def to_fit(args: argparse.Namespace, table: Table) -> tuple[Task, Layout]:
     _check_sizes(task, table)
     advice = ", or --nan-policy mean to fill in the column's mean" if args.command == "pca" else ""
     carried = table.schema_without(features)
-    return task, Layout(features, weights, key, carried, tuple(blank), args.nan_policy, advice)
+    reduce = task.command == "reduce"
+    layout = Layout(features, weights, key, carried, tuple(blank), args.nan_policy, advice, reduce)
+    return task, layout
 
 
 def to_apply(args: argparse.Namespace, table: Table, task: Task) -> Layout:
@@ -47,7 +49,7 @@ def to_apply(args: argparse.Namespace, table: Table, task: Task) -> Layout:
     key = None if task.key is None else table.require(task.key, "the model's key")
     carried = table.schema_without(features)
     policy = args.nan_policy or task.options["nan_policy"]
-    return Layout(tuple(features), None, key, carried, (), policy, "")
+    return Layout(tuple(features), None, key, carried, (), policy, "", task.command == "reduce")
 
 
 def announce(layout: Layout) -> None:

@@ -111,7 +111,7 @@ def _pca(task: Task, result: Any, sample: Sample) -> Iterator[str]:
     points = local.apply_pca(sample.x, model, whiten=task.whiten)[:, :2]
     labels = [f"PC{i + 1} ({ratio:.1%})" for i, ratio in enumerate(ratios[:2])]
     figure = plots.svg(plots.scores, points, groups, keys, labels)
-    yield _section("Scores", f"A sample of {_counted(len(points), 'row')}{whose}.", figure)
+    yield _section("Scores", f"{len(points):,} of {sample.total:,} rows{whose}.", figure)
 
     columns = zip(model.explained_variance, ratios, ratios.cumsum(), strict=True)
     rows = [
@@ -161,7 +161,7 @@ def _mixture(task: Task, result: Any, sample: Sample) -> Iterator[str]:
         return plots.svg(plots.gaussians, plane.mixture(mixture), points, plane.labels, limits)
 
     title = "After" if task.command == "reduce" else "Gaussians"
-    over = "" if task.command == "reduce" else f", over {len(sample.x):,} sampled rows"
+    over = "" if task.command == "reduce" else f", over {len(sample.x):,} rows"
     yield _section(title, f"{shape}{over}{whose}.", picture(model, sample))
 
     largest = _largest_keys(result)
