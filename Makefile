@@ -21,6 +21,8 @@ lint: .venv/test.stamp
 bench: .venv/test.stamp .venv/bench.stamp
 	$(BIN)/python -m benchmarks $(ONLY)
 
+include integration.mk
+
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv

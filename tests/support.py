@@ -7,10 +7,10 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
-import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from tensorflow_metadata.proto.v0 import schema_pb2
+from tensorflow_transform.saved import saved_transform_io_v2
 from tfx_bsl.tfxio import tensor_adapter
 
 import tft_ext
@@ -28,10 +28,14 @@ def _is_optional(column):
 
 def _arrow(column):
     if _is_optional(column):
-        return pa.array(column)
+        array = pa.array(column)
+        narrow = pa.types.is_floating(array.type.value_type)  # As in a tf.Example.
+        return array.cast(pa.list_(pa.float32())) if narrow else array
     column = np.asarray(column)
     size = int(np.prod(column.shape[1:]))
-    values = pa.array(column.ravel(), pa.large_binary() if column.dtype.kind in "OSU" else None)
+    values = column.ravel()
+    if column.dtype.kind in "OSU":
+        values = pa.array(values.tolist(), pa.large_binary())
     return pa.LargeListArray.from_arrays(np.arange(len(column) + 1) * size, values)
 
 
@@ -71,7 +75,9 @@ class Transform:
         """The outputs of the SavedModel for these columns."""
         batches, config = dataset(columns, 10**9)
         tensors = tensor_adapter.TensorAdapter(config).ToBatchTensors(batches[0], True)
-        outputs = tft.TFTransformOutput(self.folder).transform_raw_features(tensors)
+        # Not TransformFeaturesLayer, which casts float64 inputs to float32.
+        loader = saved_transform_io_v2.SavedModelLoader(f"{self.folder}/transform_fn")
+        outputs = loader.apply_transform_model(tensors)
         return {k: v.numpy() if isinstance(v, tf.Tensor) else v for k, v in outputs.items()}
 
 

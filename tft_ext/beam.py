@@ -27,7 +27,7 @@ from tft_ext.core.results import Mixture, PCAModel
 from tft_ext.core.statistics import aggregator_for
 
 _SelfT = TypeVar("_SelfT", bound="_Statistic")
-_KeyT = TypeVar("_KeyT")
+_KEY = beam.typehints.TypeVariable("Key")
 
 
 class _Statistic(beam.PTransform):
@@ -49,8 +49,8 @@ class _Statistic(beam.PTransform):
         keyed._job = dataclasses.replace(self._job, keyed=True)
         keyed.label = f"{self.label}PerKey"
         pair: Any = beam.typehints.KV
-        return keyed.with_input_types(pair[_KeyT, Any]).with_output_types(
-            pair[_KeyT, self._result_type]
+        return keyed.with_input_types(pair[_KEY, Any]).with_output_types(
+            pair[_KEY, self._result_type]
         )
 
     def expand(self, pcoll: beam.PCollection) -> beam.PCollection:

@@ -12,7 +12,7 @@ from tft_ext.core import checks, saved
 _SUFFIX = ".tft_ext"
 
 
-def save(result: Any, path: str | os.PathLike[str]) -> None:
+def save(result: Any, path: str | os.PathLike) -> None:
     """Writes a NumPy result to a file: versioned, in float64, without pickle.
 
     An existing file is replaced only once the new one is whole.
@@ -40,7 +40,7 @@ def save(result: Any, path: str | os.PathLike[str]) -> None:
             os.remove(partial)
 
 
-def load(path: str | os.PathLike[str], name: str | None = None) -> Any:
+def load(path: str | os.PathLike, name: str | None = None) -> Any:
     """Reads a result, whole and in float64.
 
     Args:

@@ -65,10 +65,13 @@ def summarize(elements: beam.PCollection, job: Job, steps: Any = None) -> beam.P
 
     Without `job.keyed` the key is None. `steps` is a side input with each key's own aggregator.
     """
-    merge = beam.CombinePerKey(_Merge(job))
-    if job.fanout:
-        merge = merge.with_hot_key_fanout(job.fanout)
-    return elements | "Add" >> beam.ParDo(_Add(job), steps=steps) | "Merge" >> merge
+    return merge(elements | "Add" >> beam.ParDo(_Add(job), steps=steps), job)
+
+
+def merge(encoded: beam.PCollection, job: Job) -> beam.PCollection:
+    """One (key, encoded accumulator) for each key and window, from any number."""
+    combine = beam.CombinePerKey(_Merge(job))
+    return encoded | "Merge" >> (combine.with_hot_key_fanout(job.fanout) if job.fanout else combine)
 
 
 def fit(elements: beam.PCollection, job: Job) -> beam.PCollection:
@@ -120,6 +123,8 @@ class _Add(beam.DoFn):
         self, element: Any, window: Any = beam.DoFn.WindowParam, steps: Any = None
     ) -> Iterable[Any]:
         key, value = element if self._job.keyed else (None, element)
+        if getattr(value, "num_rows", None) == 0:  # The width of its lists may be unknown.
+            return ()
         held = self._open.get((key, window))
         if held is None:
             aggregator = self._job.aggregator if steps is None else steps.get(key)

@@ -78,7 +78,9 @@ def _named(element: Any) -> Mapping[str, Any] | None:
         return dict(zip(element.schema.names, element.columns, strict=True))
     if hasattr(element, "_asdict"):  # A beam.Row or a named tuple.
         return element._asdict()
-    return dict(element.items()) if hasattr(element, "items") else None
+    if isinstance(element, Mapping):
+        return dict(sorted(element.items()))  # Rows need not list their keys in one order.
+    return dict(element.items()) if hasattr(element, "columns") else None
 
 
 def _as_batch(x: dict[str, Any], weights: Any) -> tuple[dict[str, Any], Any]:
@@ -104,12 +106,17 @@ def _from_arrow(name: str, column: pa.Array) -> np.ndarray:
             column = column.cast(pa.float64())
         return column.to_numpy(zero_copy_only=False)
     lengths = compute.list_value_length(column).fill_null(0).to_numpy()
-    width = getattr(column.type, "list_size", None) or int(lengths.max(initial=1))
+    width = getattr(column.type, "list_size", None) or int(lengths.max(initial=0))
+    if not width:
+        raise ValueError(
+            f"feature {name!r} is null or empty in a whole batch, so its width is unknown; store "
+            "it as a fixed-size list, or use larger batches."
+        )
     values, present = _from_arrow(name, column.flatten()), lengths > 0
     if (lengths[present] != width).any():
         shortest = lengths[present].min()
         raise ValueError(f"feature {name!r} has lists of {shortest} and of {width} values.")
-    values = values.reshape(-1, width, *values.shape[1:])
+    values = values.reshape(present.sum(), width, *values.shape[1:])
     if present.all():
         return values
     values = checks.numbers_of(f"feature {name!r}", values)

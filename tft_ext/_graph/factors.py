@@ -18,16 +18,18 @@ class GraphFactors:
     Attributes:
       float_type: the type that the factors were derived for.
       get: a factor by name, in that type.
-      key_index: for a per-key result, what `keys.positions` searches.
+      key_index: for a per-key result, a function that gives what `keys.positions` searches.
+      amplification: a mixture's, if it is known in this trace; otherwise infinite.
     """
 
     float_type: type[np.floating]
     get: Callable[[str], tf.Tensor]
-    key_index: Callable[[], Any] | None = None
+    key_index: Any
+    amplification: float
 
 
 def type_of(name: str, float_type: type[np.floating]) -> type[np.floating]:
-    return np.float64 if name == factors.ALWAYS_DOUBLE else float_type
+    return np.float64 if name in (factors.ALWAYS_DOUBLE, factors.AMPLIFICATION) else float_type
 
 
 def attach(result: Any, graph_factors: GraphFactors) -> None:
@@ -50,4 +52,4 @@ def of(result: Any, float_type: type[np.floating]) -> GraphFactors:
     def get(name: str) -> tf.Tensor:
         return tf.constant(table[name].astype(type_of(name, float_type), copy=False))
 
-    return GraphFactors(float_type, get, key_index)
+    return GraphFactors(float_type, get, key_index, float(table.get(factors.AMPLIFICATION, np.inf)))

@@ -118,13 +118,16 @@ def sparse_rows(ids: Any, values: Any, width: int) -> tf.SparseTensor:
         raise ValueError("ids must be a (batch, None) SparseTensor or RaggedTensor of integers.")
     if values is not None and not isinstance(values, tf.SparseTensor):
         raise ValueError("values must be a SparseTensor or RaggedTensor, laid out as ids is.")
-    columns = tf.cast(ids.values, tf.int64)
-    numbers = tf.ones_like(columns, tf.float32) if values is None else values.values
+    columns = tf.cast(tf.reshape(ids.values, [-1]), tf.int64)
+    numbers = (
+        tf.ones_like(columns, tf.float32) if values is None else tf.reshape(values.values, [-1])
+    )
     with tf.control_dependencies([_check(columns < width, f"an id is not below width={width}.")]):
         known = columns >= 0
     indices = tf.boolean_mask(tf.stack([ids.indices[:, 0], columns], 1), known)
     shape = tf.stack([ids.dense_shape[0], width])
-    return tf.sparse.reorder(tf.SparseTensor(indices, tf.boolean_mask(numbers, known), shape))
+    rows = tf.sparse.reorder(tf.SparseTensor(indices, tf.boolean_mask(numbers, known), shape))
+    return tf.SparseTensor(rows.indices, rows.values, shape)  # Reordering forgets the width.
 
 
 def _tensor(name: str, value: Any) -> Any:
@@ -144,7 +147,14 @@ def _numbers(name: str, value: Any) -> Any:
     value = _tensor(name, value)
     if not (value.dtype.is_floating or value.dtype.is_integer or value.dtype.is_bool):
         raise ValueError(f"{name} must hold real numbers, but holds {value.dtype.name} values.")
-    return tf.cast(value, tf.float32) if _is_narrow(value.dtype) else value
+    return _cast(value, tf.float32) if _is_narrow(value.dtype) else value
+
+
+def _cast(value: Any, dtype: tf.DType) -> Any:
+    cast = tf.cast(value, dtype)
+    if isinstance(value, tf.SparseTensor):
+        cast.set_shape(value.shape)  # tf.cast forgets it.
+    return cast
 
 
 def _is_narrow(dtype: tf.DType) -> bool:
@@ -163,7 +173,7 @@ def _stacked(x: Mapping[Any, Any], fitted: Any) -> tuple[tf.Tensor, tuple[str, .
     order = list(widths) if fitted is None else features.feature_order(widths, fitted.feature_names)
     names = features.column_names({name: widths[name] for name in order})
     dtype = tf.float32 if all(part.dtype == tf.float32 for part in parts.values()) else tf.float64
-    columns = [_dense(name, tf.cast(parts[name], dtype), widths[name]) for name in order]
+    columns = [_dense(name, _cast(parts[name], dtype), widths[name]) for name in order]
     if all(column.shape.rank == 1 for column in columns):
         return tf.stack(columns, 1), names
     return tf.concat([c if c.shape.rank == 2 else tf.expand_dims(c, 1) for c in columns], 1), names
@@ -183,7 +193,7 @@ def _dense(name: str, part: Any, width: int) -> tf.Tensor:
         part = part.to_sparse()
     shape = [part.dense_shape[0], width][: part.shape.rank]
     message = (
-        f"feature {name!r} has several values in a row, but an optional feature may have one at "
+        f"the feature {name} has several values in a row, but an optional feature may have one at "
         "most; give it a fixed shape, or reduce it to one value first."
     )
     checked = [_check(part.indices[:, 1] < width, message)] if part.shape.rank == 2 else []

@@ -28,8 +28,20 @@ def positions(index: tuple[tf.Tensor, tf.Tensor, tf.Tensor], keys: tf.Tensor) ->
     if known.shape[0] == 1:
         return tf.zeros_like(keys, tf.int32)
     keys_lib.check_kind(known.dtype == tf.string, keys.dtype == tf.string)
-    at = tf.searchsorted(codes, _codes(keys))
+    at = _search(codes, _codes(keys))
     return tf.where(tf.equal(tf.gather(known, at), keys), tf.gather(order, at), order[-1])
+
+
+def _search(ordered: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
+    """As tf.searchsorted, which LiteRT lacks: 16 ways at each of five levels, for 2**20 values."""
+    at, last = tf.zeros_like(wanted, tf.int32), tf.size(ordered) - 1
+    for stride in (16**level for level in reversed(range(5))):
+        probes = tf.minimum(
+            tf.expand_dims(at, 1) + np.arange(1, 16, dtype=np.int32) * stride - 1, last
+        )
+        below = tf.gather(ordered, probes) < tf.expand_dims(wanted, 1)
+        at += stride * tf.reduce_sum(tf.cast(below, tf.int32), 1)
+    return at
 
 
 def _codes(keys: tf.Tensor) -> tf.Tensor:

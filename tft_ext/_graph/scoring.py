@@ -10,7 +10,8 @@ import tensorflow as tf
 from tft_ext._graph import factors, inputs
 from tft_ext._graph import keys as keys_lib
 from tft_ext.core import checks, scoring
-from tft_ext.core.factors import ALWAYS_DOUBLE
+from tft_ext.core.factors import ALWAYS_DOUBLE, flat_type
+from tft_ext.core.results import Mixture
 
 # With a model for each key, rows gather their own factors: this many values at a time.
 _VALUES_AT_ONCE = 1 << 22
@@ -22,6 +23,14 @@ class _Ops:
     matmul, sum, max = map(staticmethod, (tf.matmul, tf.reduce_sum, tf.reduce_max))
     argmax, exp, log, sqrt = map(staticmethod, (tf.argmax, tf.exp, tf.math.log, tf.sqrt))
     maximum, transpose = map(staticmethod, (tf.maximum, tf.linalg.matrix_transpose))
+
+    square, reshape, cast = map(staticmethod, (tf.square, tf.reshape, tf.cast))
+
+    def length(self, a: tf.Tensor) -> tf.Tensor:
+        return tf.shape(a)[0]
+
+    def with_ones(self, parts: list[tf.Tensor]) -> tf.Tensor:
+        return tf.pad(tf.concat(parts, 1), [[0, 0], [0, 1]], constant_values=1)
 
     def isnan(self, a: tf.Tensor) -> tf.Tensor:
         return tf.not_equal(a, a)  # LiteRT has no IsNan.
@@ -48,34 +57,49 @@ def score(
         else:
             rows = inputs.rows(x, None, model)
         scoring.check_width(function, model, rows.width)
+        keys = None if key is None else rows.keys(key)
         table = factors.of(result, rows.float_type)
-        dtype = np.promote_types(table.float_type, rows.float_type).type
-        at = (
-            keys_lib.positions(table.key_index(), rows.keys(key))
-            if table.key_index and key is not None
-            else None
-        )
+        return rows.restore(_score(function, model, table, rows, keys, options))
 
-        parts, per_row = [rows.values], scoring.values_per_row(model, keyed=True)
-        if isinstance(rows.values, tf.SparseTensor) and function == "apply_pca":
-            function, parts = "finish_scores", [_project_sparse(rows.values, model, table.get, at)]
-            per_row = model.components.shape[1] ** 2
-        elif isinstance(rows.values, tf.SparseTensor):
-            dense = tf.scatter_nd(rows.values.indices, rows.values.values, rows.values.dense_shape)
-            parts = [tf.ensure_shape(dense, [None, rows.width])]
-        if rows.covariances is not None:
-            each = rows.width ** (rows.covariances.shape.rank - 1)
-            parts.append(tf.reshape(rows.covariances, [-1, each]))
 
-        def formula(factor: Factor, *parts: tf.Tensor) -> tf.Tensor:
-            scorer = scoring.Scorer(_OPS, model, lambda name: tf.cast(factor(name), dtype))
-            output = getattr(scorer, function)(*(tf.cast(p, dtype) for p in parts), **options)
-            return tf.cast(output, tf.float32) if output.dtype.is_floating else output
+def _score(
+    function: str,
+    model: Any,
+    table: factors.GraphFactors,
+    rows: inputs.Rows,
+    keys: tf.Tensor | None,
+    options: dict[str, Any],
+) -> tf.Tensor:
+    get, dtype = (
+        functools.cache(table.get),
+        np.promote_types(table.float_type, rows.float_type).type,
+    )
+    at = None if keys is None else keys_lib.positions(table.key_index(), keys)
+    parts, per_row = [rows.values], scoring.values_per_row(model, keyed=True)
+    if isinstance(rows.values, tf.SparseTensor) and function == "apply_pca":
+        function, parts = "finish_scores", [_project_sparse(rows.values, model, get, at)]
+        per_row = model.components.shape[1] ** 2
+    elif isinstance(rows.values, tf.SparseTensor):
+        dense = tf.scatter_nd(rows.values.indices, rows.values.values, rows.values.dense_shape)
+        parts = [tf.ensure_shape(dense, [None, rows.width])]
+    if rows.covariances is not None:
+        each = rows.width ** (rows.covariances.shape.rank - 1)
+        parts.append(tf.reshape(rows.covariances, [-1, each]))
+    # The output is float32, so that will do for the product. A float32 graph stays one, for LiteRT.
+    product_type = flat_type(table.amplification, np.float32)
+    product_type = None if product_type is np.float64 and dtype is np.float32 else product_type
 
-        get = functools.cache(table.get)
-        if at is None:
-            return rows.restore(formula(get, *parts))
-        return rows.restore(_by_key(formula, get, at, parts, max(_VALUES_AT_ONCE // per_row, 1)))
+    def formula(factor: Factor, *parts: tf.Tensor) -> tf.Tensor:
+        scorer = scoring.Scorer(_OPS, model, lambda n: tf.cast(factor(n), dtype), product_type)
+        output = getattr(scorer, function)(*(tf.cast(p, dtype) for p in parts), **options)
+        return tf.cast(output, tf.float32) if output.dtype.is_floating else output
+
+    if at is not None:
+        return _by_key(formula, get, at, parts, max(_VALUES_AT_ONCE // per_row, 1))
+    if isinstance(model, Mixture) and product_type is None:
+        # LiteRT's batched product fails on no rows, so there is always one more.
+        return formula(get, *(tf.pad(part, [[0, 1], [0, 0]]) for part in parts))[:-1]
+    return formula(get, *parts)
 
 
 def _by_key(
@@ -90,17 +114,18 @@ def _by_key(
 
     # The first run stays outside the loop, which makes the factors there and tells the shape.
     count = tf.size(at)
-    step = tf.minimum(step, count)
-    first = some(tf.range(step))
-    # The others are as long, since XLA wants one shape; the last one repeats the last row.
-    later = tf.range(step, count, tf.maximum(step, 1))
-    runs = tf.minimum(tf.expand_dims(later, 1) + tf.range(step), count - 1)
-    spec = tf.TensorSpec([None, *first.shape[1:]], first.dtype)
-    others = tf.map_fn(
-        some, runs, fn_output_signature=spec, parallel_iterations=1, infer_shape=False
-    )
-    others = tf.reshape(others, [-1, *first.shape[1:]])
-    return tf.ensure_shape(tf.concat([first, others], 0)[:count], spec.shape)
+    run = tf.range(tf.minimum(step, count))
+    first = some(run)
+    output = tf.pad(first, [[0, count - tf.size(run)]] + [[0, 0]] * (first.shape.rank - 1))
+    output.set_shape([None, *first.shape[1:]])
+
+    def another(start: tf.Tensor, output: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        # Every run is as long, since XLA wants one shape; so the last overlaps the one before.
+        rows = tf.minimum(start, count - step) + run
+        return start + step, tf.tensor_scatter_nd_update(output, rows[:, None], some(rows))
+
+    loop = (tf.constant(step), output)
+    return tf.while_loop(lambda start, _: start < count, another, loop, parallel_iterations=1)[1]
 
 
 def _project_sparse(x: tf.SparseTensor, model: Any, get: Factor, at: tf.Tensor | None) -> tf.Tensor:

@@ -90,7 +90,8 @@ def _analyze(
         infos["keys"] = (tensors["key"].dtype, [None], None)
     if name is not None:
         infos["asset"] = (tf.string, [], analyzer_nodes.TemporaryAssetInfo(b"", "text"))
-    outputs = _apply(job, tensors, stages.Finish(job, no_rows, layout, list(infos)), infos)
+    finish = stages.Finish(stages.Output(job, no_rows, layout, tuple(infos)))
+    outputs = _apply(job, tensors, finish, infos)
     models = outputs["matrix"].shape[0] or 1
     _check_room(8 * layout.size * models)
     tf.compat.v1.add_to_collection(_SIZES, 8 * layout.size * models)

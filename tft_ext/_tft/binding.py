@@ -90,40 +90,39 @@ class Layout:
         return model
 
     def _attach(self, result: Any, get: Callable[[str], tf.Tensor], key_index: Any = None) -> None:
-        table = graph_factors.GraphFactors(self.float_type, lambda n: get(_FACTOR + n), key_index)
+        name, amplification = _FACTOR + factors.AMPLIFICATION, math.inf
+        if name in self.shapes and _is_known(value := get(name)):
+            amplification = float(value.numpy())
+        table = graph_factors.GraphFactors(
+            self.float_type, lambda name: get(_FACTOR + name), key_index, amplification
+        )
         graph_factors.attach(result, table)
 
     def _getter(self, matrix: tf.Tensor, rows: int | slice) -> Callable[[str], tf.Tensor]:
         """A function from a name to its tensor, for one row or a stack of them."""
-        ends = dict(
-            zip(
-                self.shapes,
-                np.cumsum([math.prod(s) for s in self.shapes.values()]).tolist(),
-                strict=True,
-            )
-        )
-        leading = [] if isinstance(rows, int) else [-1]
+        sizes = list(map(math.prod, self.shapes.values()))
+        leading = () if isinstance(rows, int) else (-1,)
+        if not _is_known(matrix):
+            parts = dict(zip(self.shapes, tf.split(matrix[rows], sizes, -1), strict=True))
+
+            def symbolic(name: str) -> tf.Tensor:
+                part, shape = parts[name], self.shapes[name]
+                part = part if len(shape) == 1 else tf.reshape(part, leading + shape, "result")
+                return tf.cast(part, self._type_of(name), "result")
+
+            return symbolic
+
+        # Cut in NumPy, so that the SavedModel holds only what it uses, and never slices or casts.
+        cut = np.split(np.asarray(memoryview(matrix))[rows], np.cumsum(sizes)[:-1], -1)
+        arrays = dict(zip(self.shapes, cut, strict=True))
 
         @functools.cache
         def constant(name: str) -> tf.Tensor:
-            # Cut in NumPy, the SavedModel holds only what it uses, and never slices or casts.
-            shape = self.shapes[name]
-            part = np.asarray(memoryview(matrix))[rows, ends[name] - math.prod(shape) : ends[name]]
+            array = arrays[name].reshape(arrays[name].shape[:-1] + self.shapes[name])
             with tf.init_scope():
-                return tf.constant(
-                    part.reshape(part.shape[:-1] + shape).astype(self._type_of(name))
-                )
+                return tf.constant(array.astype(self._type_of(name)))
 
-        chosen = None if _is_known(matrix) else matrix[rows]
-
-        def symbolic(name: str) -> tf.Tensor:
-            shape, size = self.shapes[name], math.prod(self.shapes[name])
-            with tf.name_scope("result"):
-                start, count = [0] * len(leading) + [ends[name] - size], [*leading, size]
-                part = tf.reshape(tf.slice(chosen, start, count), [*leading, *shape])
-                return tf.cast(part, self._type_of(name))
-
-        return constant if chosen is None else symbolic
+        return constant
 
     def _type_of(self, name: str) -> Any:
         if name.startswith(_FACTOR):

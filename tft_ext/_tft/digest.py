@@ -17,7 +17,6 @@ _UNSTABLE = ("shared_name", "container", "config_proto", "table_name")
 def of(tensors: Sequence[tf.Tensor]) -> str:
     graph = tensors[0].graph
     captured = {inner.op: outer for outer, inner in getattr(graph, "captures", ())}
-    variables = {id(v.handle): v for v in getattr(graph, "variables", ())}
     digests: dict[tf.Operation, bytes] = {}
     # Iterative, as a graph can be deeper than Python's stack.
     stack = [tensor.op for tensor in tensors]
@@ -31,7 +30,7 @@ def of(tensors: Sequence[tf.Tensor]) -> str:
         if op not in digests:
             parts = [op.type.encode(), *(digests.get(t.op, b"") for t in op.inputs)]
             if op in captured:
-                parts.append(_value(variables.get(id(captured[op]), captured[op])))
+                parts.append(_value(captured[op]))
             elif op.type != "Const":  # TFT hashes those, and their values are costly to copy.
                 parts += _functions(op.node_def, graph)
             digests[op] = _hash(parts)
@@ -43,9 +42,15 @@ def _hash(parts: Iterable[bytes]) -> bytes:
 
 
 def _value(tensor: Any) -> bytes:
-    if not hasattr(tensor, "numpy") or tensor.dtype in (tf.resource, tf.variant):
+    if tf.is_symbolic_tensor(tensor):
         return b""
     with tf.init_scope():
+        handle = getattr(tensor, "_handle_data", None)
+        if tensor.dtype == tf.resource and handle is not None and handle.shape_and_type:
+            dtype = tf.as_dtype(handle.shape_and_type[0].dtype)
+            tensor = tf.raw_ops.ReadVariableOp(resource=tensor, dtype=dtype)
+        if tensor.dtype in (tf.resource, tf.variant):  # A table, whose contents TFT hashes.
+            return b""
         return tf.io.serialize_tensor(tensor).numpy()
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -47,52 +47,64 @@ class Summarize(beam.PTransform):
         return combine.summarize(batches, _for_runner(self._job, batches)) | beam.Values()
 
 
+@dataclasses.dataclass(frozen=True)
+class Output:
+    """How a job's result becomes the analyzer's outputs: "matrix", and maybe "keys" and "asset"."""
+
+    job: combine.Job
+    no_rows: Batch
+    layout: Layout
+    names: tuple[str, ...]
+
+    def of_encoded(self, encoded: bytes | None, temp_dir: str) -> list[Any]:
+        accumulator = self.job.merged([encoded] if encoded else [])
+        result = self.job.finish(self.job.aggregator.add(accumulator, self.no_rows))
+        if not accumulator.tally.count:
+            name = self.job.name or self.job.function
+            logging.warning("%s had no rows, so its result is a placeholder.", name)
+        del accumulator
+        return self.of_result(result, temp_dir)
+
+    def of_result(self, result: Any, temp_dir: str) -> list[Any]:
+        with self.job.errors():
+            values: list[Any] = [self.layout.flatten(result)]
+        if "keys" in self.names:
+            values.append(keys_lib.constant(result.keys))
+        if "asset" in self.names:
+            # A folder for each attempt, as a runner may retry or duplicate the work.
+            file_name = storage.asset_name(str(self.job.name))
+            values.append(os.path.join(temp_dir, uuid.uuid4().hex, file_name))
+            storage.save(result, values[-1])
+        return values
+
+    def tagged(self, _: bytes, found: list[Any], temp_dir: str) -> Iterator[Any]:
+        (values,) = found or [self.of_encoded(None, temp_dir)]
+        return map(beam.TaggedOutput, self.names, values)
+
+
 class Finish(tft_beam.experimental.PTransformAnalyzer):
     """Every span's accumulator to the outputs. A job of several passes takes the batches."""
 
-    def __init__(self, job: combine.Job, no_rows: Batch, layout: Layout, outputs: list[str]):
+    def __init__(self, output: Output) -> None:
         super().__init__()
-        self._job, self._no_rows, self._layout, self._outputs = job, no_rows, layout, outputs
+        self._output = output
 
     def expand(self, parts: beam.PCollection) -> Any:
-        if self._job.takes_passes:
-            parts = combine.fit(parts, _for_runner(self._job, parts)) | beam.Values()
-        # As a side input, so that there is an output also when there are no parts.
-        arguments = self._job, self._no_rows, self._layout, self._outputs, self.base_temp_dir
-        finish = beam.FlatMap(_outputs, beam.pvalue.AsIter(parts), *arguments)
-        once = parts.pipeline | beam.Impulse()
-        tagged = once | "Outputs" >> finish.with_outputs(*self._outputs)
-        return tuple(tagged[output] for output in self._outputs)
+        output, temp_dir = self._output, self.base_temp_dir
+        job = _for_runner(output.job, parts)
+        if job.takes_passes:
+            found = combine.fit(parts, job) | beam.Values() | beam.Map(output.of_result, temp_dir)
+        else:
+            # TFT flattens the spans if it has a cache. If not, one accumulator need not move again.
+            if isinstance(parts.producer.transform, beam.Flatten):
+                parts = combine.merge(parts | beam.WithKeys(0), job) | beam.Values()
+            found = parts | beam.Map(output.of_encoded, temp_dir)
+        # As a side input, so that there are outputs also when nothing was found.
+        tag = beam.FlatMap(output.tagged, beam.pvalue.AsList(found), temp_dir)
+        tagged = parts.pipeline | beam.Impulse() | "Outputs" >> tag.with_outputs(*output.names)
+        return tuple(tagged[name] for name in output.names)
 
 
 def _for_runner(job: combine.Job, pcoll: beam.PCollection) -> combine.Job:
     local = type(pcoll.pipeline.runner).__name__.endswith(("FnApiRunner", "DirectRunner"))
     return job if local else dataclasses.replace(job, fanout=_CLUSTER_FANOUT)
-
-
-def _outputs(
-    _: bytes,
-    parts: Iterable[Any],
-    job: combine.Job,
-    no_rows: Batch,
-    layout: Layout,
-    outputs: list[str],
-    temp_dir: str,
-) -> Iterator[Any]:
-    result = next(iter(parts), None) if job.takes_passes else None
-    if result is None:
-        accumulator = job.aggregator.add(job.merged(parts), no_rows)
-        result = job.finish(accumulator)
-        if not accumulator.tally.count:
-            logging.warning(
-                "%s had no rows, so its result is a placeholder.", job.name or job.function
-            )
-        del accumulator
-    with job.errors():
-        yield beam.TaggedOutput("matrix", layout.flatten(result))
-    if "keys" in outputs:
-        yield beam.TaggedOutput("keys", keys_lib.constant(result.keys))
-    if "asset" in outputs:
-        path = os.path.join(temp_dir, uuid.uuid4().hex, storage.asset_name(str(job.name)))
-        storage.save(result, path)
-        yield beam.TaggedOutput("asset", path)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from tft_ext.core import checks, codec
-from tft_ext.core.batch import Batch, concatenate, screen
+from tft_ext.core.batch import Batch, concatenate, regroup, screen
 from tft_ext.core.results import Model
 
 SummaryT = TypeVar("SummaryT")
@@ -118,6 +118,16 @@ class Aggregator(abc.ABC, Generic[SummaryT, ResultT]):
         """How many stored values make a block worth a call to `absorb`."""
         return 1 << 19
 
+    def run_size(self, width: int) -> int:
+        """How many stored values make a run of blocks worth a call to `absorb_run`."""
+        return self.block_size(width)
+
+    def absorb_run(self, summary: SummaryT, run: Sequence[Batch]) -> SummaryT:
+        """For a statistic that gains from seeing several blocks at once, without joining them."""
+        for block in run:
+            summary = self.absorb(summary, block)
+        return summary
+
     def for_one_key(self, overall: ResultT) -> Aggregator[SummaryT, ResultT]:
         """The aggregator that finishes one key's rows, given the result of all rows."""
         return self
@@ -143,16 +153,18 @@ class Aggregator(abc.ABC, Generic[SummaryT, ResultT]):
         if len(batch):
             into.pending.append(batch)
             into.pending_size += batch.size
-        full = into.pending_size >= self.block_size(into.width)
+        full = into.pending_size >= self.run_size(into.width)
         return self.flush(into) if full or len(into.pending) >= _MAX_PENDING_BATCHES else into
 
     def flush(self, into: Accumulator[SummaryT]) -> Accumulator[SummaryT]:
         """Screens and absorbs the batches that wait."""
-        if into.pending:
-            joined = concatenate(into.pending)
-            into.pending, into.pending_size = [], 0
-            for block in joined.blocks(self.block_size(into.width)):
-                self._take(into, block)
+        pending, into.pending, into.pending_size = into.pending, [], 0
+        if pending:
+            size = self.block_size(into.width)
+            joined = map(concatenate, regroup(pending, size))
+            blocks = (block for batch in joined for block in batch.blocks(size))
+            for run in regroup(blocks, self.run_size(into.width)):
+                self._take(into, run)
         return into
 
     def merge(
@@ -235,9 +247,11 @@ class Aggregator(abc.ABC, Generic[SummaryT, ResultT]):
             raise ValueError(f"a batch has the feature {here!r} where others have {there!r}.")
         into.names = into.names or names
 
-    def _take(self, into: Accumulator[SummaryT], block: Batch) -> None:
-        block, omitted = screen(block, self.nan_policy, into.names or self.feature_names)
-        epsilon = 2.0**-23 if block.x.dtype == np.float32 else 2.0**-52
-        if len(block):
-            into.summary = self.absorb(into.summary, block)
-        into.tally.add(Tally(len(block), block.total_weight, omitted, epsilon))
+    def _take(self, into: Accumulator[SummaryT], run: Sequence[Batch]) -> None:
+        epsilon = 2.0**-23 if run[0].x.dtype == np.float32 else 2.0**-52
+        screened = [screen(b, self.nan_policy, into.names or self.feature_names) for b in run]
+        kept = [block for block, _ in screened if len(block)]
+        if kept:
+            into.summary = self.absorb_run(into.summary, kept)
+        for block, omitted in screened:
+            into.tally.add(Tally(len(block), block.total_weight, omitted, epsilon))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -61,7 +61,7 @@ class Batch:
         return [None if p is None else (type(p), p.dtype.num, p.ndim) for p in self._parts()]
 
     def blocks(self, size: int) -> Iterator[Batch]:
-        """Splits into equal runs of rows, of `size` to twice `size` stored values each."""
+        """Splits into equal blocks, of `size` to twice `size` stored values each."""
         pieces = self.size // size
         if pieces <= 1:
             yield self
@@ -82,6 +82,19 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
         return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
 
     return Batch(*map(join, zip(*(batch._parts() for batch in batches), strict=True)))
+
+
+def regroup(batches: Iterable[Batch], size: int) -> Iterator[list[Batch]]:
+    """Consecutive batches in groups of at least `size` stored values; the last may have fewer."""
+    group, held = [], 0
+    for batch in batches:
+        group.append(batch)
+        held += batch.size
+        if held >= size:
+            yield group
+            group, held = [], 0
+    if group:
+        yield group
 
 
 def screen(batch: Batch, nan_policy: str, names: Sequence[str] | None) -> tuple[Batch, int]:
@@ -137,6 +150,8 @@ def _all_between(
 ) -> bool:
     if not values.size:
         return True
+    if values.dtype == np.float32 and not skip_nan:  # None is out of range: one pass will do.
+        return bool(np.isfinite(values).all())
     least, most = (np.fmin, np.fmax) if skip_nan else (np.minimum, np.maximum)
     return low <= float(least.reduce(values, None)) and float(most.reduce(values, None)) <= high
 

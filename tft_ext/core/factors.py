@@ -14,6 +14,7 @@ Factors = dict[str, np.ndarray]
 
 # Stays float64 in any graph: it is subtracted after a product, so it must cancel exactly.
 ALWAYS_DOUBLE = "sparse_bias"
+AMPLIFICATION = "amplification"
 
 
 def of(result: Any, dtype: type[np.floating]) -> Factors:
@@ -57,7 +58,7 @@ def _of_mixture(mixture: Mixture, dtype: type[np.floating]) -> Factors:
     means = np.where(active[..., None], mixture.means, 0)[..., None, :]
     high = _rounded(means, dtype)
     variances = np.diagonal(mixture.covariances, axis1=-2, axis2=-1)
-    if mixture.covariance_type in ("diag", "spherical"):
+    if mixture.is_diagonal:
         whitener = variances[..., None, :] ** -0.5
         log_det = np.log(variances).sum(axis=-1)
         bias, diagonal = (high - means) * whitener, whitener[..., 0, :] ** 2
@@ -80,7 +81,38 @@ def _of_mixture(mixture: Mixture, dtype: type[np.floating]) -> Factors:
         "log_weighted_norm": (log_norm + np.log(np.where(active, mixture.weights, 1)))[..., None],
         "precision_diagonals": diagonal,
         **precisions,
+        **({} if mixture.is_stack else _about_one_center(mixture, whitener, dtype)),
     }
+
+
+def _about_one_center(mixture: Mixture, whitener: np.ndarray, dtype: type[np.floating]) -> Factors:
+    """One matrix for all components, and by how much it amplifies rounding.
+
+    It multiplies [z, 1], or [z * z, z, 1] for diagonal covariances, where z = x - center.
+    """
+    active = mixture.weights[:, None] > 0
+    center = _rounded(mixture.weights[None] @ mixture.means, dtype)
+    apart = np.where(active, mixture.means - center, 0)
+    reach = active * (apart**2 + np.diagonal(mixture.covariances, axis1=1, axis2=2))
+    if mixture.is_diagonal:
+        precision = active * whitener[:, 0] ** 2
+        constant = np.sum(precision * apart**2, axis=1, keepdims=True)
+        flat = np.hstack([precision, -2 * precision * apart, constant])
+        amplification = np.sum(reach * precision, axis=1).max() / np.sqrt(mixture.width)
+    else:
+        blocks = np.concatenate([whitener, -apart[:, None] @ whitener], axis=1) * active[:, None]
+        flat = np.swapaxes(blocks, 1, 2).reshape(-1, mixture.width + 1)
+        amplification = np.sqrt((reach[:, None] @ whitener**2).max())
+    if not 1e-30 < np.abs(flat[:, :-1]).max() < 1e30:  # Out of float32's range.
+        amplification = max(amplification, 1e3)
+    return {"center": center, "flat": flat, AMPLIFICATION: np.asarray(amplification)}
+
+
+def flat_type(amplification: float, dtype: type[np.floating]) -> type[np.floating] | None:
+    """The type, from `dtype` up, in which one product for all components is right, if any."""
+    if dtype is np.float32 and amplification <= 200:
+        return np.float32
+    return np.float64 if amplification <= 1e6 else None
 
 
 def _rounded(array: np.ndarray, dtype: type[np.floating]) -> np.ndarray:

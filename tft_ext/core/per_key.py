@@ -48,7 +48,7 @@ class ForEachKey(Aggregator[Groups, PerKey[Any]]):
 
     def block_size(self, width: int) -> int:
         # Each key in a block costs a call, so blocks are large.
-        return max(1 << 24, self.inner.block_size(width))
+        return max(1 << 24, self.inner.run_size(width))
 
     def start(self, width: int) -> Groups:
         return Groups(Accumulator(width, self.inner.start(width)))
@@ -103,9 +103,9 @@ class ForEachKey(Aggregator[Groups, PerKey[Any]]):
         )
         return Groups(overall, dict(zip(keys, others, strict=True)))
 
-    def _take(self, into: Accumulator[Groups], block: Batch) -> None:
+    def _take(self, into: Accumulator[Groups], run: Sequence[Batch]) -> None:
         # Not screened here, so that each key counts its own omitted rows.
-        self.absorb(into.summary, block)
+        self.absorb_run(into.summary, run)
         into.tally = dataclasses.replace(into.summary.overall.tally)
 
     def _stores(self, tally: Tally) -> bool:

@@ -184,6 +184,10 @@ class Mixture(Model):
             num_omitted=0,
         )
 
+    @property
+    def is_diagonal(self) -> bool:
+        return self.covariance_type in ("diag", "spherical")
+
     def active(self) -> Mixture:
         """A NumPy result without its unused slots. Component numbers may change."""
         if not isinstance(self.weights, np.ndarray) or self.weights.ndim != 1:

@@ -23,7 +23,12 @@ class Ops(Protocol):
     def maximum(self, a: Array, least: float) -> Array: ...
     def where(self, condition: Array, a: Array, b: Array) -> Array: ...
     def transpose(self, a: Array) -> Array: ...
+    def reshape(self, a: Array, shape: tuple[Any, ...]) -> Array: ...
+    def length(self, a: Array) -> Any: ...
+    def cast(self, a: Array, dtype: Any) -> Array: ...
+    def with_ones(self, parts: list[Array]) -> Array: ...
 
+    square: Callable[[Array], Array]  # May overwrite its argument.
     exp: Callable[[Array], Array]
     log: Callable[[Array], Array]
     sqrt: Callable[[Array], Array]
@@ -37,6 +42,7 @@ class Scorer:
     ops: Ops
     model: Any
     factor: Callable[[str], Array]
+    flat_type: Any = None  # See `factors.flat_type`.
 
     def apply_pca(self, x: Array, whiten: bool) -> Array:
         return self.finish_scores(self._scores(self._shifted(x)), whiten)
@@ -84,11 +90,12 @@ class Scorer:
         name = "precisions"
         if covariances.shape[-1] == width:
             name = "precision_diagonals"
-        elif self._diagonal:
+        elif self.model.is_diagonal:
             name, covariances = "precision_diagonals", covariances[..., :: width + 1]
         trace = self.ops.matmul(self.factor(name), covariances, transpose_b=True)
         # -KL, but for the terms that are the same for every component.
-        return self._best(self.factor("log_norm") - 0.5 * (self._squared_distances(means) + trace))
+        squares = self.ops.cast(self._squared_distances(means), trace.dtype)
+        return self._best(self.factor("log_norm") - 0.5 * (squares + trace))
 
     def _shifted(self, x: Array) -> Array:
         # The mean goes first, or the product would cancel. Its low digits follow in a bias.
@@ -107,18 +114,27 @@ class Scorer:
         explained = self.ops.matmul(scores, self.factor("axes"), transpose_b=True)
         return scores, (shifted - self.factor("low")) / self.factor("scale") - explained
 
-    @property
-    def _diagonal(self) -> bool:
-        return self.model.covariance_type in ("diag", "spherical")
-
     def _squared_distances(self, x: Array) -> Array:
-        """(..., K, n). From differences: one product for all components would cancel."""
-        shifted, whitener = x[..., None, :, :] - self.factor("high"), self.factor("whitener")
-        white = shifted * whitener if self._diagonal else self.ops.matmul(shifted, whitener)
-        return self.ops.squared_norm(white + self.factor("bias"))
+        """(..., K, n)."""
+        ops, diagonal = self.ops, self.model.is_diagonal
+        if self.flat_type is None:
+            shifted, whitener = x[..., None, :, :] - self.factor("high"), self.factor("whitener")
+            white = shifted * whitener if diagonal else ops.matmul(shifted, whitener)
+            return ops.squared_norm(white + self.factor("bias"))
+        # Several times faster, but it cancels if the components lie far apart.
+        z, flat = (
+            ops.cast(a, self.flat_type) for a in (x - self.factor("center"), self.factor("flat"))
+        )
+        terms = ops.with_ones([z * z, z] if diagonal else [z])
+        product = ops.matmul(flat, terms, transpose_b=True)
+        if not diagonal:
+            shape = (self.model.weights.shape[0], self.model.width, ops.length(x))
+            product = ops.sum(ops.reshape(ops.square(product), shape), 1)
+        return product
 
     def _joint(self, x: Array) -> Array:
-        return self.factor("log_weighted_norm") - 0.5 * self._squared_distances(x)
+        squares = self._squared_distances(x)
+        return self.ops.cast(self.factor("log_weighted_norm"), squares.dtype) - 0.5 * squares
 
     def _shares(self, x: Array) -> tuple[Array, Array]:
         joint = self._joint(x)
@@ -162,5 +178,5 @@ def values_per_row(model: Any, keyed: bool) -> int:
     """About how many values a formula holds for each row, to size runs of rows by."""
     if isinstance(model, PCAModel):
         return model.width * (model.components.shape[1] if keyed else 1)
-    full = keyed and model.covariance_type not in ("diag", "spherical")
+    full = keyed and not model.is_diagonal
     return model.weights.shape[0] * model.width * (model.width if full else 1)

@@ -16,6 +16,17 @@ class _Ops:
     sum, max, argmax, where = map(staticmethod, (np.sum, np.max, np.argmax, np.where))
     exp, log, sqrt, isnan, maximum = np.exp, np.log, np.sqrt, np.isnan, np.maximum
 
+    reshape, length = map(staticmethod, (np.reshape, len))
+
+    def square(self, a: np.ndarray) -> np.ndarray:
+        return np.square(a, out=a)
+
+    def cast(self, a: np.ndarray, dtype: Any) -> np.ndarray:
+        return a.astype(dtype, copy=False)
+
+    def with_ones(self, parts: list[np.ndarray]) -> np.ndarray:
+        return np.hstack([*parts, np.ones((len(parts[0]), 1))])
+
     def matmul(self, a: np.ndarray, b: np.ndarray, transpose_b: bool = False) -> np.ndarray:
         return a @ (self.transpose(b) if transpose_b else b)
 
@@ -72,7 +83,9 @@ def _run(
     if run.covariances is not None:
         parts.append(run.covariances.reshape(len(run), run.width ** (run.covariances.ndim - 1)))
     if at is None:
-        return getattr(scoring.Scorer(_OPS, model, table.__getitem__), function)(*parts, **options)
+        flat_type = factors.flat_type(float(table.get(factors.AMPLIFICATION, np.inf)), np.float64)
+        scorer = scoring.Scorer(_OPS, model, table.__getitem__, flat_type)
+        return getattr(scorer, function)(*parts, **options)
     formula = getattr(scoring.Scorer(_OPS, model, lambda name: table[name][at]), function)
     return formula(*(part[:, None] for part in parts), **options)[:, 0]
 

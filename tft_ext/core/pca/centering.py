@@ -46,19 +46,18 @@ class Center:
         return Center(weight, shift, offset), step, share
 
 
-def centered(block: Batch, dtype: type[np.floating]) -> tuple[Center, np.ndarray]:
-    """A dense block's centre, and new rows z of that type whose z'z is its scatter."""
+def centered(block: Batch) -> tuple[Center, np.ndarray]:
+    """A dense block's centre, and new float64 rows z whose z'z is its scatter."""
     x, weights = block.x, block.weights
-    shift = x[0 if weights is None else weights.argmax()].astype(dtype)
+    shift = x[0 if weights is None else weights.argmax()].astype(np.float64)
     z = np.subtract(x, shift, order="C")
     total = block.total_weight
-    shares = np.full(len(x), 1 / total, dtype) if weights is None else weights / total
     # SciPy's BLAS throughout: NumPy has a thread pool of its own, and the two stall each other.
-    offset = (blas.sgemv if dtype is np.float32 else blas.dgemv)(1.0, z.T, shares)
+    offset = blas.dgemv(1 / total, z.T, np.ones(len(x)) if weights is None else weights)
     z -= offset
     if weights is not None:
-        z *= np.sqrt(weights).astype(dtype)[:, None]
-    return Center(total, shift.astype(np.float64), offset.astype(np.float64)), z
+        z *= np.sqrt(weights)[:, None]
+    return Center(total, shift, offset), z
 
 
 def centered_with_gaps(

@@ -34,7 +34,7 @@ class Columns:
             if np.isnan(part.x.min()):
                 center, z, _ = centered_with_gaps(part, np.float64)
             else:
-                center, z = centered(part, np.float64)
+                center, z = centered(part)
             total = total.joined(cls(center, np.einsum("ij,ij->j", z, z)))
         return total
 

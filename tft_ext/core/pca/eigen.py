@@ -123,8 +123,9 @@ def _graded(lower: np.ndarray, k: int) -> Spectrum:
     values, vectors = _dense(np.tril(lower) / unit / unit[:, None], width)
     kept = values > max(width, 64) * _EPSILON * values[0]
     factor = spread[:, None] * vectors[:, kept] * np.sqrt(values[kept])
-    # joba=2 pivots rows as well as columns; jobu=1 completes the basis; jobv=3 skips V.
-    singular, axes, _, work, _, failed = lapack.dgejsv(factor, joba=2, jobu=1, jobv=3, jobp=0)
+    # joba=2 pivots rows as well as columns, and jobu=1 completes the basis. V is not needed, but
+    # without it (jobv=3) the routine takes a shortcut that loses the small entries of U.
+    singular, axes, _, work, _, failed = lapack.dgejsv(factor, joba=2, jobu=1, jobv=0, jobp=0)
     if failed:
         raise ValueError("the eigenvalues of the covariance did not converge.")
     values = np.pad(np.square(singular * (work[0] / work[1])), (0, width - len(singular)))

@@ -11,11 +11,11 @@ from scipy import sparse
 from scipy.linalg import blas
 
 from tft_ext.core.aggregator import Tally
-from tft_ext.core.batch import Batch
+from tft_ext.core.batch import Batch, concatenate
 from tft_ext.core.pca import eigen
 from tft_ext.core.pca.centering import Center
 from tft_ext.core.pca.gaps import Pairs
-from tft_ext.core.pca.model import PCAOptions, RowStatistic
+from tft_ext.core.pca.model import PCAOptions, RowStatistic, refuse_overflow
 from tft_ext.core.pca.moments import Moments
 from tft_ext.core.results import PCAModel
 
@@ -48,8 +48,11 @@ class _SecondMoments(RowStatistic[Sums]):
         return ("moments",)
 
     def block_size(self, width: int) -> int:
-        # Thousands of rows, or adding d x d totals would cost as much as the product.
-        return max(1 << 19, 4096 * width)
+        return max(1 << 18, 512 * width)
+
+    def run_size(self, width: int) -> int:
+        # Thousands of rows, or adding d x d totals would cost as much as the products.
+        return max(1 << 21, 8000 * width)
 
     def start(self, width: int) -> Sums:
         limit = MAX_WIDTH_WITH_GAPS if self.nan_policy == "mean" else MAX_WIDTH
@@ -62,21 +65,31 @@ class _SecondMoments(RowStatistic[Sums]):
         return Sums(Moments(width))
 
     def absorb(self, summary: Sums, block: Batch) -> Sums:
-        is_sparse = sparse.issparse(block.x)
-        values = block.x.data if is_sparse else block.x
-        gaps = self.nan_policy == "mean" and values.size and np.isnan(values.min())
-        if not is_sparse and gaps:
-            summary.add_pairs(Pairs.of_block(block, self.wanted_axes(block.width)))
-        elif not is_sparse:
-            summary.complete.add_dense(block, self.wanted_axes(block.width))
-        elif not gaps and block.size < 0.04 * len(block) * block.width:
-            summary.complete.add_sparse(block)
-        else:  # BLAS beats a sparse product from a few percent of the entries on.
-            step = self.block_size(block.width) // block.width
-            for start in range(0, len(block), step):
-                part = block[start : start + step]
-                self.absorb(summary, Batch(part.x.toarray(), part.weights))
+        return self.absorb_run(summary, [block])
+
+    def absorb_run(self, summary: Sums, run: Sequence[Batch]) -> Sums:
+        if sparse.issparse(run[0].x):
+            return self._absorb_sparse(summary, concatenate(run))
+        axes = self.wanted_axes(run[0].width)
+        if any(self._has_gaps(block.x) for block in run):
+            summary.add_pairs(Pairs.of_block(concatenate(run), axes))
+        else:
+            summary.complete.add_dense(run, axes)
         return summary
+
+    def _absorb_sparse(self, summary: Sums, block: Batch) -> Sums:
+        # BLAS beats a sparse product from a few percent of the entries on.
+        if block.size < 0.04 * len(block) * block.width and not self._has_gaps(block.x.data):
+            summary.complete.add_sparse(block)
+            return summary
+        step = self.run_size(block.width) // block.width
+        for start in range(0, len(block), step):
+            part = block[start : start + step]
+            self.absorb(summary, Batch(part.x.toarray(), part.weights))
+        return summary
+
+    def _has_gaps(self, values: np.ndarray) -> bool:
+        return self.nan_policy == "mean" and bool(np.isnan(values.min(initial=0)))
 
     def combine(self, summary: Sums, other: Sums) -> Sums:
         summary.complete.merge(other.complete)
@@ -124,7 +137,7 @@ class Covariance(_SecondMoments):
             return np.zeros((summary.complete.width,) * 2)
         covariance = eigen.symmetric(self.moments(summary)[1].scatter())
         covariance /= tally.total_weight
-        _refuse_overflow(covariance.diagonal())
+        refuse_overflow(covariance.diagonal())
         return covariance
 
 
@@ -150,12 +163,12 @@ class ExactPCA(_SecondMoments, PCAOptions[Sums]):
         k, weight = self.num_axes(moments.width), tally.total_weight or 1.0
         if moments.matrix is None:
             rows = moments.factor() / np.sqrt(weight)
-            variance = _refuse_overflow(np.einsum("ij,ij->j", rows, rows))
+            variance = refuse_overflow(np.einsum("ij,ij->j", rows, rows))
             rows = rows if self.center else np.vstack([rows, mean])
             spectrum = eigen.of_rows(rows / self.scale_of(mean, variance), k)
         else:
             matrix = moments.scatter() / weight
-            variance = _refuse_overflow(np.maximum(matrix.diagonal(), 0))
+            variance = refuse_overflow(np.maximum(matrix.diagonal(), 0))
             if not self.center:
                 matrix = blas.dsyr(1.0, mean, a=matrix, lower=True, overwrite_a=True)
             if self.standardize:
@@ -164,9 +177,3 @@ class ExactPCA(_SecondMoments, PCAOptions[Sums]):
                 matrix /= scale[:, None]
             spectrum = eigen.of_matrix(matrix, k)
         return self.model(spectrum, mean, variance, tally)
-
-
-def _refuse_overflow(variances: np.ndarray) -> np.ndarray:
-    if not variances.sum() < np.inf:
-        raise ValueError("the weighted squares of x overflow; rescale x or the weights.")
-    return variances

@@ -32,13 +32,13 @@ class Pairs:
     @classmethod
     def of_block(cls, block: Batch, axes: int | None) -> Pairs:
         # Without weights m'm holds small integers, which float32 adds exactly.
-        enough = len(block) >= single.MIN_ROWS and block.width >= single.MIN_WIDTH
-        if axes is not None and enough and block.x.dtype == np.float32 and block.weights is None:
+        if axes is not None and block.weights is None and single.applies([block]):
             with np.errstate(over="ignore", invalid="ignore"):
                 center, z, m = centered_with_gaps(block, np.float32)
                 zm = blas.sgemm(1.0, z.T, m.T, trans_b=True)
-                zz = single.product(z)
-            loud = single.loud_columns(zz, axes)
+                zz = blas.ssyrk(1.0, z.T, lower=True)
+            squares = zz.diagonal().astype(np.float64)
+            loud = single.loud_columns(zz, squares, single.sample_of([block]), axes)
             if loud is not None and not len(loud):
                 sums = zz, zm, blas.ssyrk(1.0, m.T, lower=True)
                 return cls(center, *(part.astype(np.float64) for part in sums))

@@ -117,6 +117,12 @@ class PCAOptions(RowStatistic[SummaryT]):
         return linalg.orthogonal_procrustes(axes, target)[0]
 
 
+def refuse_overflow(variances: np.ndarray) -> np.ndarray:
+    if not variances.sum() < np.inf:
+        raise ValueError("the weighted squares of x overflow; rescale x or the weights.")
+    return variances
+
+
 def _with_fixed_signs(axes: np.ndarray) -> np.ndarray:
     """Makes each axis's largest entry positive; of entries that tie to rounding, the last."""
     size = np.abs(axes)

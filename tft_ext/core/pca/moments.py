@@ -13,7 +13,7 @@ from tft_ext.core.batch import Batch
 from tft_ext.core.pca import single
 from tft_ext.core.pca.centering import Center, centered, shifted_sparse
 
-# After float32 proves too coarse, this many blocks go straight to float64.
+# After float32 proves too coarse, this many runs go straight to float64.
 _BACK_OFF = 12
 
 
@@ -29,26 +29,25 @@ class Moments:
     center: Center | None = None
     matrix: np.ndarray | None = None
     rows: list[np.ndarray] = dataclasses.field(default_factory=list)
-    blocks_in_double: int = 0
+    runs_in_double: int = 0
 
-    def add_dense(self, block: Batch, axes: int | None) -> None:
+    def add_dense(self, run: Sequence[Batch], axes: int | None) -> None:
         """Adds rows. `axes` is as for `single.loud_columns`; None rules out float32 products."""
-        if axes is not None and self._worth_trying_single(block):
-            with np.errstate(over="ignore", invalid="ignore"):
-                center, z = centered(block, np.float32)
-                scatter = single.product(z)
-            loud = single.loud_columns(scatter, axes)
-            if loud is not None:
+        self.runs_in_double -= 1
+        if axes is not None and self.runs_in_double < 0 and single.applies(run):
+            found = single.moments(run, axes)
+            if found is not None:
+                center, scatter, loud = found
                 if len(loud):
-                    center, z = centered(block, np.float64)
-                    self._add_strip(blas.dgemm(1.0, z.T, z[:, loud]), loud)
                     scatter[loud, :] = scatter[:, loud] = 0
+                    center = self._add_columns(run, loud)
                 self.add_scatter(center, scatter)
                 return
-            self.blocks_in_double = _BACK_OFF
-        center, z = centered(block, np.float64)
-        self._add_rows(z if len(z) > 1 else z[:0])
-        self._add_center(center)
+            self.runs_in_double = _BACK_OFF
+        for block in run:
+            center, z = centered(block)
+            self._add_rows(z if len(z) > 1 else z[:0])
+            self._add_center(center)
 
     def add_sparse(self, block: Batch) -> None:
         shift, z = shifted_sparse(block)
@@ -103,12 +102,6 @@ class Moments:
             return cls(width, center, rows=[body])
         return cls(width, center, lapack.dtpttr(width, body, "L")[0])
 
-    def _worth_trying_single(self, block: Batch) -> bool:
-        if block.x.dtype != np.float32 or len(block) < single.MIN_ROWS:
-            return False
-        self.blocks_in_double -= 1
-        return self.width >= single.MIN_WIDTH and self.blocks_in_double < 0
-
     def _add_center(self, other: Center) -> None:
         if self.center is None:
             self.center = other
@@ -129,9 +122,18 @@ class Moments:
         matrix = self.scatter()
         matrix += scatter
 
-    def _add_strip(self, strip: np.ndarray, columns: np.ndarray) -> None:
-        """Adds these columns of a scatter, and the rows that mirror them."""
-        matrix = self.scatter()
+    def _add_columns(self, run: Sequence[Batch], columns: np.ndarray) -> Center:
+        """Adds these columns of a run's scatter, and the rows that mirror them."""
+        center, strip = None, np.zeros((self.width, len(columns)))
+        for block in run:
+            own, z = centered(block)
+            strip += blas.dgemm(1.0, z.T, z[:, columns])
+            if center is not None:
+                weight, (own, step, share) = center.weight, center.joined(own)
+                strip += weight * share * np.outer(step, step[columns])
+            center = own
         strip[columns] /= 2
+        matrix = self.scatter()
         matrix[:, columns] += strip
         matrix[columns, :] += strip.T
+        return own

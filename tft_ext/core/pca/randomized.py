@@ -22,7 +22,7 @@ from tft_ext.core.aggregator import Aggregator, Tally
 from tft_ext.core.batch import Batch
 from tft_ext.core.pca import eigen
 from tft_ext.core.pca.columns import Columns, Standardizer
-from tft_ext.core.pca.model import PCAOptions, RowStatistic
+from tft_ext.core.pca.model import PCAOptions, RowStatistic, refuse_overflow
 from tft_ext.core.results import PCAModel
 
 MAX_SKETCHES = 6
@@ -71,7 +71,7 @@ class RandomizedPCA(PCAOptions[Columns]):
 
     def solve(self, summary: Columns, tally: Tally) -> Sketch | Projection | PCAModel:
         mean, width = summary.center.mean, len(summary.squares)
-        variance = summary.squares / (tally.total_weight or 1)
+        variance = refuse_overflow(summary.squares / (tally.total_weight or 1))
         if tally.count:
             self.refuse_empty_columns(summary.center.weight)
         origin = mean if self.center else np.zeros(width)

@@ -1,58 +1,107 @@
-"""Outer products in float32, which are twice as fast, where they are provably enough.
+"""Outer products in float32, which are twice as fast, where they are enough.
 
 The rounding of entry (i, j) of a float32 z'z is about 2e-7 * s_i * s_j, for columns of spread s.
-That moves any variance by about 2e-7 * max(s**2). So a block may use float32 for the columns whose
-s**2 is at most 100 times its smallest wanted variance; further rows can only raise that variance.
+That moves any variance by about 2e-7 * max(s**2). So a run of rows may use float32 for the columns
+whose s**2 is at most 100 times its smallest wanted variance; further rows can only raise that
+variance. The few columns that are louder are redone in float64.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
-MARGIN = 100.0
+from tft_ext.core.batch import Batch
+from tft_ext.core.pca.centering import Center
+
+_MARGIN = 100.0
+# Counts and flags repeat their products, whose rounding then adds up instead of averaging out.
+_REPEATS_PENALTY = 20.0
 # Fewer rows or columns than this gain nothing, and average less of the rounding away.
-MIN_ROWS = 2048
-MIN_WIDTH = 32
+_MIN_ROWS = 2048
+_MIN_WIDTH = 32
 
 
-def product(z: np.ndarray) -> np.ndarray:
-    """The lower triangle of z'z. Overwrites the float32 rows z."""
-    # Counts and flags repeat their products, whose rounding then adds up to 100 times the usual.
-    # A reflection leaves z'z as it is, and makes the values all different.
-    mirror = np.sin(np.arange(len(z), dtype=np.float32))
-    mirror *= np.sqrt(2 / np.square(mirror).sum(dtype=np.float64))
-    reflected = blas.sger(-1.0, blas.sgemv(1.0, z.T, mirror), mirror, a=z.T, overwrite_a=True)
-    return blas.ssyrk(1.0, reflected, lower=True)
+def applies(run: Sequence[Batch]) -> bool:
+    x = run[0].x
+    return x.dtype == np.float32 and x.shape[1] >= _MIN_WIDTH and sum(map(len, run)) >= _MIN_ROWS
 
 
-def loud_columns(scatter: np.ndarray, axes: int) -> np.ndarray | None:
+def sample_of(run: Sequence[Batch]) -> np.ndarray:
+    """About 64 rows from all over the run."""
+    step = max(sum(map(len, run)) // 64, 1) | 1
+    return np.concatenate([block.x[::step] for block in run])
+
+
+def moments(run: Sequence[Batch], axes: int) -> tuple[Center, np.ndarray, np.ndarray] | None:
+    """The centre, the lower triangle of the scatter, and the columns to redo in float64.
+
+    None if float32 is not enough. `axes` is as for `loud_columns`.
+    """
+    width, sample = run[0].width, sample_of(run)
+    scatter, sums = np.zeros((width, width), np.float32, order="F"), np.zeros(width)
+    scratch = np.empty((max(map(len, run)), width), np.float32)  # Reused, so it stays in cache.
+    total = sum(block.total_weight for block in run)
+    with np.errstate(over="ignore", invalid="ignore"):
+        shift = sample[0] + (sample - sample[0]).mean(axis=0)
+        for block in run:
+            z, roots = np.subtract(block.x, shift, out=scratch[: len(block)]), np.ones(len(block))
+            if block.weights is not None:
+                roots = np.sqrt(block.weights).astype(np.float32)
+                z *= roots[:, None]
+            scatter = blas.ssyrk(1.0, z.T, 1.0, scatter, lower=True, overwrite_c=True)
+            sums += blas.sgemv(1.0, z.T, roots)
+        squares = scatter.diagonal().astype(np.float64)
+        scatter = blas.ssyr(-1.0, sums / np.sqrt(total), a=scatter, lower=True, overwrite_a=True)
+        if not (squares <= 4 * scatter.diagonal()).all():
+            return None  # The sample missed the mean, so the correction cancelled.
+    loud = loud_columns(scatter, squares, sample, axes)
+    center = Center(total, shift.astype(np.float64), sums / total)
+    return None if loud is None else (center, scatter, loud)
+
+
+def loud_columns(
+    scatter: np.ndarray, squares: np.ndarray, sample: np.ndarray, axes: int
+) -> np.ndarray | None:
     """The columns whose products must be redone in float64, or None if nearly all must.
 
     Args:
-      scatter: the result of `product`.
+      scatter: the lower triangle, from float32 products.
+      squares: the sums of the squares of the values that were multiplied.
+      sample: some of the rows.
       axes: how many leading variances must be right. The sum of the rest must be too. With 0,
         only the entries themselves.
     """
-    squares = scatter.diagonal().astype(np.float64)
-    width, loudest = len(squares), squares.max()
-    if not (loudest < 1e37 and squares.min(where=squares > 0, initial=np.inf) > 1e-28):
+    width = len(squares)
+    if not (squares.max() < 1e37 and squares.min(where=squares > 0, initial=np.inf) > 1e-28):
         return None  # Overflow or underflow.
+    if ((squares == 0) & (sample > sample[0]).any(axis=0)).any():
+        return None  # Underflow all the way.
     if axes == 0:
         return np.empty(0, np.intp)
+    loudness = squares * np.where(_repeats(sample), _REPEATS_PENALTY, 1)
     size = min(width, 3 * axes + 16)
     if size > max(256, width // 4):
         # Too many axes to bound one by one: see whether every variance is large enough.
         lowered = scatter.copy(order="F")
-        np.fill_diagonal(lowered, squares - loudest / MARGIN)
+        np.fill_diagonal(lowered, scatter.diagonal() - loudness / _MARGIN)
         _, failed = lapack.spotrf(lowered, lower=True, overwrite_a=True, clean=False)
         return None if failed else np.empty(0, np.intp)
     # By Cauchy's interlacing, a principal submatrix's eigenvalues bound the whole's from below.
     chosen = np.sort(np.argsort(squares)[-size:])
     corner = scatter[np.ix_(chosen, chosen)].astype(np.float64)
-    bounds = linalg.eigvalsh(corner, check_finite=False)[::-1] - 2e-6 * loudest
-    loud = squares > MARGIN * bounds[axes - 1]
+    bounds = linalg.eigvalsh(corner, check_finite=False)[::-1] - 2e-6 * loudness.max()
+    loud = loudness > _MARGIN * bounds[axes - 1]
     if loud.sum() > width // 8:
         return None
-    if axes < width and MARGIN * bounds[axes:].sum() < np.sqrt(np.square(squares[~loud]).sum()):
+    if axes < width and _MARGIN * bounds[axes:].sum() < np.sqrt(np.square(loudness[~loud]).sum()):
         return None
     return np.flatnonzero(loud)
+
+
+def _repeats(sample: np.ndarray) -> np.ndarray:
+    """For each column, whether many of its values are the same, or nearly."""
+    ordered = np.sort(sample.T, axis=1)
+    span = np.fmax.reduce(ordered, axis=1) - ordered[:, 0]
+    return (np.diff(ordered, axis=1) <= 1e-4 * span[:, None]).mean(axis=1) > 0.2
