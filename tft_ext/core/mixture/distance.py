@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 
 from tft_ext.core.mixture import exhaustive
-from tft_ext.core.mixture.components import Components, join, pool_pairs
+from tft_ext.core.mixture.components import Components, entries, join, pool_pairs
 from tft_ext.core.mixture.gaussians import log_determinants
 from tft_ext.core.mixture.regroup import TIE, Inputs, nearest
-from tft_ext.core.mixture.search import Effort, Fit, Objective, search
+from tft_ext.core.mixture.search import Effort, Fit, Objective, refine, search
 from tft_ext.core.mixture.table import Table
 
 # A group with less than this share of the weight is light.
@@ -31,7 +31,7 @@ class Distance(Objective):
             return self.refit(np.ones((1, len(parts))))
         if exhaustive.is_feasible(parts):
             return self.refit(exhaustive.best_partition(self, count))
-        effort = Effort(1, 8, 4)
+        effort = Effort(1, 8 + len(parts) // 150, 4, 3e-4, 0.3)
         if self._large or (len(parts) > 200 and parts.width > 8):
             effort = Effort(3, 40, 12, 1e-4)
         fit = self.polish(search(self, count, effort, rng), 20)
@@ -39,7 +39,8 @@ class Distance(Objective):
         guarded = self._large and fit.groups.weights.min() < _LIGHT
         if count <= 10 and parts.width <= 8 and not guarded:
             raced = self.race(count, 64 if count <= 5 else 32, rng)
-            fit = raced if raced.loss < fit.loss - 1e-6 else fit
+            if raced.loss < fit.loss - 1e-9:
+                fit = self.polish(refine(self, raced, count, effort, rng), 20)
         return fit
 
     def merge_costs(
@@ -76,7 +77,7 @@ class Distance(Objective):
         return fit
 
     def race(self, count: int, starts: int, rng: np.random.Generator) -> Fit:
-        """Iterates from many random guesses in one stack, and drops the worse half now and then."""
+        """Iterates from many random guesses in one stack, dropping twins and the worse half."""
         parts = self.table.parts
         guesses = np.argpartition(rng.random((starts, len(parts))), count)[:, :count]
         costs = self.table.costs(self._inputs.gaussians(parts[np.sort(guesses).ravel()]))
@@ -90,8 +91,8 @@ class Distance(Objective):
                 costs[used] = alive
             if step >= 4 and step % 2 == 0:
                 losses = np.bincount(used // count, groups.weights * gaussians.log_dets)
-                order = np.argsort(losses.round(9), kind="stable")[: starts // 2]
-                if len(order) <= 2:
+                order = np.unique(losses.round(9), return_index=True)[1][: starts // 2]
+                if len(order) <= (4 if len(parts) <= 64 else 2):
                     break
                 costs, starts = costs.reshape(starts, count, -1)[order], len(order)
         return min(
@@ -123,6 +124,10 @@ class Distance(Objective):
             changed = pool_pairs(
                 fit.groups[ends], join([moving.reweighted(-moving.weights), moving])
             )
+            # Taking a member out leaves rounding where the variance is really 0.
+            wide = changed.variances > 1e-9 * fit.groups.variances[ends]
+            rows, columns = entries(parts.width)
+            changed.spreads[~(wide[:, rows] & wide[:, columns])] = 0
             rises = changed.weights * self.log_dets(changed) - (room * fit.gaussians.log_dets)[ends]
             rises = rises.reshape(2, -1).sum(0)
             shares, busy = fit.shares.copy(), set()

@@ -59,7 +59,9 @@ class GaussianMixture(MixtureAggregator):
         outcome, floors = self._solve_summary(self.contents(summary), summary, tally)
         if summary.cells:
             tables = Tables(normalized(rows), self.diagonal, self.num_components)
-            exact = maximize(tables, floors, outcome, 1e-3, 1)
+            # A sample that needed no second step shows that the cells were as good as the rows.
+            settled = len(summary.cells[0].sample) > 0 and outcome.steps <= 1
+            exact = maximize(tables, floors, outcome, 1e-3, 0 if settled else 1)
             outcome = exact._replace(converged=outcome.converged)
         return self.result(outcome, tally, "log_likelihood")
 
@@ -68,7 +70,7 @@ class GaussianMixture(MixtureAggregator):
     ) -> tuple[Outcome, Floors]:
         parts = normalized(distinct(parts))
         low, high = summary.closest if summary.cells else closest_values(parts.means)
-        floors = Floors(parts, high - low, self.covariance_type, tally.epsilon)
+        floors = Floors(parts, high - low, summary.repeating, self.covariance_type, tally.epsilon)
         rng, guess = np.random.default_rng(self.seed), self.guessed()
         if guess is None:
             objective = self._objective(parts, floors, tally.count if summary.cells else len(parts))

@@ -18,24 +18,40 @@ def closest_values(values: np.ndarray) -> np.ndarray:
     return np.take_along_axis(ordered, np.stack([at, at + 1]), 0)
 
 
+def repeating_columns(rows: Components, rng: np.random.Generator) -> np.ndarray:
+    """(d,) whether one value holds more than about 0.5% of a column's weight."""
+    count = min(len(rows), 4096)
+    ordered, run = (
+        np.sort(rows.means[seeding.draw(rng, rows.weights, count)], 0),
+        max(8, count // 200),
+    )
+    return (ordered[run:] == ordered[:-run]).any(0)
+
+
 class Floors:
     """Turns groups into Gaussians.
 
     A column whose values lie `steps` apart or more is known only to a variance of step^2 / 12, so
     no Gaussian is narrower. One that becomes singular all the same is pinned to a wider floor.
+    A cell may hide a repeated value among its neighbours, so `repeating` columns always get that.
     Neither floor exceeds the covariance of all the data, so one component is fitted exactly.
     """
 
     def __init__(
-        self, parts: Components, steps: np.ndarray, covariance_type: str, epsilon: float
+        self,
+        parts: Components,
+        steps: np.ndarray,
+        repeating: np.ndarray,
+        covariance_type: str,
+        epsilon: float,
     ) -> None:
         self._type, self._epsilon = covariance_type, epsilon
         self._scale = seeding.local_variances(parts)
         whole = total(parts, covariance_type in ("diag", "spherical"))
         self._whole = self._factorize(whole.means, self._shaped(whole))
         grid = steps**2 / 12
-        low, high = grid, np.maximum(grid, _COLLAPSED * self._scale)
-        floors = np.stack([low, high])
+        high = np.maximum(grid, _COLLAPSED * self._scale)
+        floors = np.stack([np.where(repeating, high, grid), high])
         if self._whole.covariances.ndim == 3:
             floors = floors[:, :, None] * np.eye(parts.width)
         elif covariance_type == "spherical":

@@ -8,6 +8,9 @@ from tft_ext.core.results import Mixture
 
 def sample(mixture: Mixture, n: int, seed: int) -> np.ndarray:
     """Returns (n, d) independent draws, in random order."""
+    if not isinstance(mixture, Mixture) or np.ndim(mixture.weights) != 1:
+        found = "a stack" if isinstance(mixture, Mixture) else f"a {type(mixture).__name__}"
+        raise ValueError(f"mixture must be one NumPy Mixture, but is {found}.")
     checks.integer("n", n, 0)
     checks.integer("seed", seed, 0)
     weights = np.asarray(mixture.weights, np.float64)

@@ -51,12 +51,16 @@ class Objective(abc.ABC):
 
 
 class Effort(NamedTuple):
-    """Fresh starts, the most rounds, and how many in a row may fail to win `gain` nats."""
+    """Fresh starts, the most rounds, and how many in a row may fail to win `gain` nats.
+
+    A round that ends at another optimum about as good counts as only `rugged` of a failure.
+    """
 
     starts: int
     rounds: int
     patience: int
     gain: float = 1e-3
+    rugged: float = 1.0
 
 
 def search(objective: Objective, count: int, effort: Effort, rng: np.random.Generator) -> Fit:
@@ -72,7 +76,16 @@ def search(objective: Objective, count: int, effort: Effort, rng: np.random.Gene
         best = fit if best is None or fit.loss < best.loss - 1e-6 else best
         points = _points(parts, best)
     assert best is not None
-    failures = 0
+    return refine(objective, best, count, effort, rng)
+
+
+def refine(
+    objective: Objective, best: Fit, count: int, effort: Effort, rng: np.random.Generator
+) -> Fit:
+    """Runs rounds from a fit, and returns the best."""
+    parts = objective.table.parts
+    points = _points(parts, best)
+    failures = 0.0
     for turn in range(effort.rounds):
         size = len(best.groups)
         chosen = rng.permutation(size)[: max(count - size, -(-size // (1, 2, 4)[turn % 3]))]
@@ -80,7 +93,10 @@ def search(objective: Objective, count: int, effort: Effort, rng: np.random.Gene
         shares = np.concatenate([best.shares, best.shares[chosen] * sides])
         shares[chosen] *= ~sides
         fit = _shrink(objective, shares, count, best.loss)
-        failures = 0 if fit.loss < best.loss - effort.gain else failures + 1
+        gain = best.loss - fit.loss
+        # A different optimum nearby hints at a better one; the same one again does not.
+        rugged = 1e-6 < abs(gain) < 5e-3
+        failures = 0 if gain > effort.gain else failures + (effort.rugged if rugged else 1)
         if fit.loss < best.loss - 1e-6:
             best, points = fit, _points(parts, fit)
         if failures >= effort.patience:

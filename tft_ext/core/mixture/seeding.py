@@ -102,7 +102,8 @@ def halves(
 ) -> np.ndarray:
     """Cuts each group through its mean. Returns which side (groups, n) each point is on.
 
-    The cut's normal is random, turned toward the group's longest axis by power steps.
+    The cut's normal is random, turned toward the group's longest axis by power steps. With
+    no steps, the cut takes off an edge instead.
     """
     masses = masses / masses.sum(1, keepdims=True)
     centres = masses @ points
@@ -113,4 +114,6 @@ def halves(
             pulls = masses * heights
             axes = pulls @ points - pulls.sum(1, keepdims=True) * centres
             heights = axes / (np.abs(axes).max(1, keepdims=True) + 1e-300) @ points.T
+    if not steps:
+        heights -= np.where(masses > 1e-9, heights, 0).max(1, keepdims=True) * 0.7
     return heights > 1e-6

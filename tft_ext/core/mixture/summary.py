@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,14 +16,14 @@ from tft_ext.core.batch import Batch, screen
 from tft_ext.core.mixture import cutting, thinning
 from tft_ext.core.mixture.cells import Cells, join_cells
 from tft_ext.core.mixture.components import Components, as_spreads, join, spread_size
-from tft_ext.core.mixture.floors import closest_values
+from tft_ext.core.mixture.floors import closest_values, repeating_columns
 from tft_ext.core.mixture.gaussians import (
     Gaussians,
     as_matrices,
     checked_covariances,
-    checked_parameters,
     factorize,
 )
+from tft_ext.core.mixture.guess import Guess, checked_guess
 from tft_ext.core.mixture.regroup import Outcome
 from tft_ext.core.results import Mixture
 
@@ -43,6 +44,7 @@ class Summary:
       log_dets: (1 + d,) the weighted sum of the inputs' log-determinants, then for each column
         the weight of those that still lack its floor, which only all the data can tell.
       closest: (2, d), or (0, d) before any pooling: the closest values seen in each column.
+      repeating: (d,) whether one value was common in a column of any block that was pooled.
     """
 
     inputs: list[Components]
@@ -50,6 +52,7 @@ class Summary:
     count: int
     log_dets: np.ndarray
     closest: np.ndarray
+    repeating: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -68,8 +71,14 @@ class MixtureAggregator(Aggregator[Summary, Mixture]):
             raise ValueError(
                 f"num_components is {self.num_components}, but the limit is {MAX_COMPONENTS}."
             )
-        if self.initial_guess is not None:
-            object.__setattr__(self, "initial_guess", self._checked_guess())
+        _ = self.guess
+
+    @functools.cached_property
+    def guess(self) -> Guess | None:
+        """A checked copy of `initial_guess`."""
+        if self.initial_guess is None:
+            return None
+        return checked_guess(self.initial_guess, self.num_components)
 
     @property
     def diagonal(self) -> bool:
@@ -103,12 +112,11 @@ class MixtureAggregator(Aggregator[Summary, Mixture]):
                 f"num_components * columns^2 may be at most {limit:,}. Use fewer components, "
                 "or fewer columns, such as PCA scores."
             )
-        if self.initial_guess is not None and self.initial_guess.means.shape[1] != width:
+        if self.guess and self.guess.means.shape[1] != width:
             raise ValueError(
-                f"initial_guess has {self.initial_guess.means.shape[1]} columns, "
-                f"but the data has {width}."
+                f"initial_guess has {self.guess.means.shape[1]} columns, but the data has {width}."
             )
-        return Summary([], [], 0, np.zeros(1 + width), np.empty((0, width)))
+        return Summary([], [], 0, np.zeros(1 + width), np.empty((0, width)), np.zeros(width, bool))
 
     def absorb(self, summary: Summary, block: Batch) -> Summary:
         return self.absorb_parts(summary, *as_components(block))
@@ -127,6 +135,7 @@ class MixtureAggregator(Aggregator[Summary, Mixture]):
         summary.cells += other.cells
         summary.count += other.count
         summary.log_dets += other.log_dets
+        summary.repeating |= other.repeating
         if other.cells:
             summary.closest = closest_values(np.concatenate([summary.closest, other.closest]))
         return self._bounded(summary, 4)
@@ -135,7 +144,7 @@ class MixtureAggregator(Aggregator[Summary, Mixture]):
         if tally.count:
             return self.solve_parts(self.contents(summary), summary, tally)
         width = summary.closest.shape[1]
-        guess = self.initial_guess
+        guess = self.guess
         means = guess.means if guess else np.zeros((self.num_components, width))
         covariances = guess.covariances if guess else as_matrices(np.ones_like(means))
         return self._mixture(np.zeros(len(means)), means.copy(), covariances.copy(), tally)
@@ -145,8 +154,8 @@ class MixtureAggregator(Aggregator[Summary, Mixture]):
         count = np.array([float(summary.count)])
         arrays = [parts.weights, parts.means, parts.spreads, count, summary.log_dets]
         for cells in summary.cells:
-            homes = cells.homes.astype(np.float64)
-            arrays += [summary.closest, cells.sample.weights, cells.sample.means, homes]
+            arrays += [summary.closest, summary.repeating.astype(np.float64)]
+            arrays += [cells.sample.weights, cells.sample.means, cells.homes.astype(np.float64)]
         return arrays
 
     def unpack(self, width: int, arrays: Sequence[np.ndarray]) -> Summary:
@@ -155,7 +164,7 @@ class MixtureAggregator(Aggregator[Summary, Mixture]):
         size, drawn = len(weights), len(arrays[-1])
         shapes = [(size,), (size, width), spreads.shape, (1,), (1 + width,)]
         if count > self.capacity(width):
-            shapes += [(2, width), (drawn,), (drawn, width), (drawn,)]
+            shapes += [(2, width), (width,), (drawn,), (drawn, width), (drawn,)]
         if not (
             [array.shape for array in arrays] == shapes
             and 0 < size <= min(count, self.capacity(width))
@@ -168,7 +177,8 @@ class MixtureAggregator(Aggregator[Summary, Mixture]):
         if not more:
             summary.inputs.append(Components(weights, means, spreads))
             return summary
-        summary.closest, row_weights, rows, homes = more
+        summary.closest, repeating, row_weights, rows, homes = more
+        summary.repeating = repeating > 0
         if not ((homes >= 0) & (homes < size) & (row_weights > 0)).all():
             raise ValueError("the summary's sample does not fit its cells")
         sample = Components(row_weights, rows, np.empty((drawn, 0)))
@@ -198,7 +208,7 @@ class MixtureAggregator(Aggregator[Summary, Mixture]):
 
     def guessed(self) -> tuple[np.ndarray, Gaussians] | None:
         """The guess's weights and Gaussians. A guess with no active component is no guess."""
-        guess = self.initial_guess
+        guess = self.guess
         if guess is None or not guess.weights.any():
             return None
         covariances = guess.covariances
@@ -210,7 +220,7 @@ class MixtureAggregator(Aggregator[Summary, Mixture]):
         """Fills K slots, by falling weight unless a guess numbered them."""
         weights, (means, covariances, *_) = outcome.weights, outcome.gaussians
         weights = weights / weights.sum()
-        if self.initial_guess is None or not self.initial_guess.weights.any():
+        if self.guess is None or not self.guess.weights.any():
             order = np.argsort(-weights.round(12), kind="stable")[: np.count_nonzero(weights)]
             unused = self.num_components - len(order)
             weights = np.concatenate([weights[order], np.zeros(unused)])
@@ -249,6 +259,7 @@ class MixtureAggregator(Aggregator[Summary, Mixture]):
             block, summary.inputs = join(summary.inputs), []
             some = block.means[:: len(block) // 4096 + 1]
             summary.closest = closest_values(np.concatenate([summary.closest, some]))
+            summary.repeating |= repeating_columns(block, rng)
             wanted = size * 3 // 4 if summary.cells else size * 9 // 8
             labels = cutting.cut(block, wanted, self.num_components, self.diagonal, rng)
             singles = Cells(block, block, np.arange(len(block)))
@@ -259,37 +270,6 @@ class MixtureAggregator(Aggregator[Summary, Mixture]):
             row_weight = cells.parts.weights.sum() / summary.count
             summary.cells = [thinning.thin(cells, size, row_weight, self.diagonal)]
         return summary
-
-    def _checked_guess(self) -> Guess:
-        guess = self.initial_guess
-        if isinstance(guess, Mixture | Guess):
-            parameters = guess.weights, guess.means, guess.covariances
-        elif isinstance(guess, tuple | list) and len(guess) == 2:
-            parameters = None, *guess
-        else:
-            raise ValueError(
-                "initial_guess must be a Mixture or a pair (means, covariances), "
-                f"but is a {type(guess).__name__}."
-            )
-        try:
-            checked = Guess(*checked_parameters(*parameters))
-        except ValueError as error:
-            raise ValueError(f"initial_guess: {error}") from None
-        if len(checked.weights) != self.num_components:
-            raise ValueError(
-                f"initial_guess has {len(checked.weights)} components, "
-                f"but num_components is {self.num_components}."
-            )
-        return checked
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Guess:
-    """A checked copy of `initial_guess`."""
-
-    weights: np.ndarray
-    means: np.ndarray
-    covariances: np.ndarray
 
 
 def as_components(batch: Batch) -> tuple[Components, np.ndarray]:
