@@ -3,6 +3,9 @@
 import dataclasses
 import gc
 import importlib
+import multiprocessing
+import pathlib
+import re
 import statistics
 import time
 
@@ -53,6 +56,19 @@ def race(*contenders, rounds=3, calls=1):
                 contender()
             record.append((time.perf_counter() - start) / calls)
     return [statistics.median(record) for record in times]
+
+
+def in_new_process(function, *args):
+    """The result of a call, and the peak resident memory of a process that made only it, in GB."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(_with_peak, (function, args))
+
+
+def _with_peak(function, args):
+    result = function(*args)
+    # Not ru_maxrss, which a new process inherits from its parent.
+    status = pathlib.Path("/proc/self/status").read_text()
+    return result, int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e9
 
 
 def run(module, functions):

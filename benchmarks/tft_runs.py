@@ -1,13 +1,16 @@
 """Whole TFT and Beam runs over Arrow batches that are already in memory, on one worker."""
 
+import functools
 import tempfile
 
 import apache_beam as beam
+import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
 
+from benchmarks import harness
 from tests import support
 
 # beam.Create would compress the batches, so workers, which are this process, find them here.
@@ -40,6 +43,19 @@ def analyze(dataset, statistic):
     """One AnalyzeDataset run. `statistic(inputs)` returns a tensor, or a list of them, to keep."""
     with tempfile.TemporaryDirectory() as temp, tft_beam.Context(temp), support.pipeline() as p:
         _ = (dataset.read(p), dataset.config) | tft_beam.AnalyzeDataset(keeping(statistic))
+
+
+def race(dataset, *statistics, rounds=3):
+    """Median seconds of a whole run for each statistic, after TensorFlow has warmed up."""
+    _warm_up()
+    return harness.race(
+        *(functools.partial(analyze, dataset, s) for s in statistics), rounds=rounds
+    )
+
+
+@functools.cache
+def _warm_up():
+    analyze(Dataset({"x": np.ones((2, 2), np.float32)}), floor)
 
 
 def keeping(statistic):

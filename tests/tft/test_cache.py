@@ -54,7 +54,7 @@ def test_a_cached_span_is_not_read_again(tmp_path):
 
 
 def test_every_analyzer_is_cached_and_a_warm_start_keeps_the_cache(tmp_path):
-    x, labels = blobs(200, 3, 2)
+    x, _ = blobs(200, 3, 2)
     columns = {"x": x, "variances": np.ones_like(x), "key": np.arange(200) // 70}
 
     def fit_all(library, c, earlier):

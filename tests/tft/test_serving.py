@@ -174,7 +174,7 @@ def test_components_far_apart_keep_their_digits(dtype, apart, kind):
 
 @pytest.mark.parametrize("keyed", [False, True])
 def test_sparse_rows_with_an_offset_and_gaps(keyed):
-    x = np.float32(np.where(X[:300] > 0, X[:300], 0) + [1e5, 0, 0, 0, 0, 0])
+    x = np.float32(np.where(X[:300] > 0, X[:300], 0) + 1e5 * np.eye(6)[0])
     x[::7, 2] = np.nan
     key = {"key": np.array(["a", "b", "c"])[LABELS[:300]]} if keyed else {}
     fit = local.pca_model_per_key if keyed else local.pca_model

@@ -7,7 +7,7 @@ which for a wide matrix costs more than computing it.
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import apache_beam as beam
 from apache_beam.utils.windowed_value import WindowedValue
@@ -85,7 +85,7 @@ def fit(elements: beam.PCollection, job: Job) -> beam.PCollection:
     )
     models = []
     for number in range(2, randomized.MAX_PASSES + 1):
-        done, steps = results | f"Done{number}" >> beam.Partition(_is_step, 2)
+        done, steps = results | f"Done{number}" >> beam.Partition(cast(Any, _is_step), 2)
         models.append(done)
         results = elements | f"Pass{number}" >> _pass(later, beam.pvalue.AsDict(steps))
     return [*models, results] | "Models" >> beam.Flatten()

@@ -1,6 +1,7 @@
 """Runs the scoring formulas on stock TensorFlow ops."""
 
 import functools
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -19,30 +20,25 @@ _VALUES_AT_ONCE = 1 << 22
 Factor = Callable[[str], tf.Tensor]
 
 
-class _Ops:
-    matmul, sum, max = map(staticmethod, (tf.matmul, tf.reduce_sum, tf.reduce_max))
-    argmax, exp, log, sqrt = map(staticmethod, (tf.argmax, tf.exp, tf.math.log, tf.sqrt))
-    maximum, transpose = map(staticmethod, (tf.maximum, tf.linalg.matrix_transpose))
-
-    square, reshape, cast = map(staticmethod, (tf.square, tf.reshape, tf.cast))
-
-    def length(self, a: tf.Tensor) -> tf.Tensor:
-        return tf.shape(a)[0]
-
-    def with_ones(self, parts: list[tf.Tensor]) -> tf.Tensor:
-        return tf.pad(tf.concat(parts, 1), [[0, 0], [0, 1]], constant_values=1)
-
-    def isnan(self, a: tf.Tensor) -> tf.Tensor:
-        return tf.not_equal(a, a)  # LiteRT has no IsNan.
-
-    def where(self, condition: tf.Tensor, a: tf.Tensor, b: Any) -> tf.Tensor:
-        return tf.where(condition, a, tf.convert_to_tensor(b, a.dtype))
-
-    def squared_norm(self, a: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(tf.square(a), -1)
-
-
-_OPS: Any = _Ops()
+_OPS: Any = types.SimpleNamespace(
+    argmax=tf.argmax,
+    maximum=tf.maximum,
+    reshape=tf.reshape,
+    exp=tf.exp,
+    sqrt=tf.sqrt,
+    sum=tf.reduce_sum,
+    max=tf.reduce_max,
+    log=tf.math.log,
+    isnan=lambda a: tf.not_equal(a, a),  # LiteRT has no IsNan.
+    where=lambda condition, a, b: tf.where(condition, a, tf.convert_to_tensor(b, a.dtype)),
+    length=lambda a: tf.shape(a)[0],
+    matmul=tf.matmul,
+    transpose=tf.linalg.matrix_transpose,
+    square=tf.square,
+    squared_norm=lambda a: tf.reduce_sum(tf.square(a), -1),
+    cast=tf.cast,
+    with_ones=lambda parts: tf.pad(tf.concat(parts, 1), [[0, 0], [0, 1]], constant_values=1),
+)
 
 
 @tf.autograph.experimental.do_not_convert

@@ -96,7 +96,7 @@ class Finish(tft_beam.experimental.PTransformAnalyzer):
             found = combine.fit(parts, job) | beam.Values() | beam.Map(output.of_result, temp_dir)
         else:
             # TFT flattens the spans if it has a cache. If not, one accumulator need not move again.
-            if isinstance(parts.producer.transform, beam.Flatten):
+            if parts.producer and isinstance(parts.producer.transform, beam.Flatten):
                 parts = combine.merge(parts | beam.WithKeys(0), job) | beam.Values()
             found = parts | beam.Map(output.of_encoded, temp_dir)
         # As a side input, so that there are outputs also when nothing was found.

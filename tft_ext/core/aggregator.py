@@ -137,7 +137,7 @@ class Aggregator(abc.ABC, Generic[SummaryT, ResultT]):
     def with_names(self, names: tuple[str, ...] | None) -> Aggregator[SummaryT, ResultT]:
         """A copy for columns of these names, with any earlier model put in their order."""
         options = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        earlier = {k: v.in_order(names) for k, v in options.items() if isinstance(v, Model)}
+        earlier: Any = {k: v.in_order(names) for k, v in options.items() if isinstance(v, Model)}
         return dataclasses.replace(self, feature_names=names, **earlier)
 
     def empty(self) -> Accumulator[SummaryT]:

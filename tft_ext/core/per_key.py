@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import json
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -98,8 +99,7 @@ class ForEachKey(Aggregator[Groups, PerKey[Any]]):
         keys = json.loads(bytes(map(int, arrays[0].tolist())))
         ends = np.cumsum([2, *map(int, arrays[1].tolist())]).tolist()
         overall, *others = (
-            self.inner.from_arrays(arrays[start:end])
-            for start, end in zip(ends, ends[1:], strict=False)
+            self.inner.from_arrays(arrays[start:end]) for start, end in itertools.pairwise(ends)
         )
         return Groups(overall, dict(zip(keys, others, strict=True)))
 

@@ -233,7 +233,7 @@ class PerKey(Generic[ModelT]):
     def stacked(self) -> ModelT:
         """The NumPy `models`, with the fallback as the last."""
         last = self.fallback.arrays()
-        joined = {k: np.concatenate([v, [last[k]]]) for k, v in self.models.arrays().items()}
+        joined: Any = {k: np.concatenate([v, [last[k]]]) for k, v in self.models.arrays().items()}
         return dataclasses.replace(self.models, **joined)
 
     def __getitem__(self, key: str | bytes | int) -> ModelT:
@@ -245,7 +245,7 @@ class PerKey(Generic[ModelT]):
 
 def stack(models: Sequence[ModelT]) -> ModelT:
     """Joins one or more NumPy models of one shape along a new leading axis."""
-    names = models[0].arrays()
-    return dataclasses.replace(
-        models[0], **{name: np.array([getattr(m, name) for m in models]) for name in names}
-    )
+    joined: Any = {
+        name: np.array([getattr(m, name) for m in models]) for name in models[0].arrays()
+    }
+    return dataclasses.replace(models[0], **joined)

@@ -51,7 +51,8 @@ def _build(facts: Any, arrays: list[np.ndarray]) -> Any:
         return array.copy()
     kind, keys, settings = _MODELS[facts["kind"]], facts["keys"], dict(facts["settings"])
     leading = () if keys is None else (len(keys) + 1,)
-    fields, sizes = {}, {}
+    fields: dict[str, Any] = {}
+    sizes: dict[str, int] = {}
     for name, array in zip(facts["fields"], arrays, strict=True):
         axes = kind.AXES.get(name, "")
         for letter, size in zip(axes, array.shape[len(leading) :], strict=True):

@@ -148,7 +148,7 @@ class Scorer:
 
 
 def single_model(function: str, result: Any, has_key: bool, flags: dict[str, Any]) -> Any:
-    """Checks a mapper's arguments. Returns the model, or its fallback, for the settings and shapes."""
+    """Checks a mapper's arguments. Returns the model or its fallback, for settings and shapes."""
     for name, flag in flags.items():
         checks.one_of(name, flag, (False, True))
     kind = Mixture if function.startswith(("mixture", "nearest")) else PCAModel

@@ -1,5 +1,6 @@
 """Runs the scoring formulas on NumPy, in float64, on runs of rows that stay in cache."""
 
+import types
 from typing import Any
 
 import numpy as np
@@ -12,32 +13,25 @@ from tft_ext.core.batch import Batch
 _VALUES_AT_ONCE = 1 << 17
 
 
-class _Ops:
-    sum, max, argmax, where = map(staticmethod, (np.sum, np.max, np.argmax, np.where))
-    exp, log, sqrt, isnan, maximum = np.exp, np.log, np.sqrt, np.isnan, np.maximum
-
-    reshape, length = map(staticmethod, (np.reshape, len))
-
-    def square(self, a: np.ndarray) -> np.ndarray:
-        return np.square(a, out=a)
-
-    def cast(self, a: np.ndarray, dtype: Any) -> np.ndarray:
-        return a.astype(dtype, copy=False)
-
-    def with_ones(self, parts: list[np.ndarray]) -> np.ndarray:
-        return np.hstack([*parts, np.ones((len(parts[0]), 1))])
-
-    def matmul(self, a: np.ndarray, b: np.ndarray, transpose_b: bool = False) -> np.ndarray:
-        return a @ (self.transpose(b) if transpose_b else b)
-
-    def squared_norm(self, a: np.ndarray) -> np.ndarray:
-        return np.einsum("...i,...i->...", a, a)
-
-    def transpose(self, a: np.ndarray) -> np.ndarray:
-        return np.swapaxes(a, -1, -2)
-
-
-_OPS: Any = _Ops()
+_OPS: Any = types.SimpleNamespace(
+    argmax=np.argmax,
+    maximum=np.maximum,
+    reshape=np.reshape,
+    exp=np.exp,
+    sqrt=np.sqrt,
+    sum=np.sum,
+    max=np.max,
+    log=np.log,
+    isnan=np.isnan,
+    where=np.where,
+    length=len,
+    matmul=lambda a, b, transpose_b=False: a @ (np.swapaxes(b, -1, -2) if transpose_b else b),
+    transpose=lambda a: np.swapaxes(a, -1, -2),
+    square=lambda a: np.square(a, out=a),
+    squared_norm=lambda a: np.einsum("...i,...i->...", a, a),
+    cast=lambda a, dtype: a.astype(dtype, copy=False),
+    with_ones=lambda parts: np.hstack([*parts, np.ones((len(parts[0]), 1))]),
+)
 
 
 def score(

@@ -25,13 +25,13 @@ from tft_ext.core.pca.columns import Columns, Standardizer
 from tft_ext.core.pca.model import PCAOptions, RowStatistic, refuse_overflow
 from tft_ext.core.results import PCAModel
 
-MAX_SKETCHES = 6
+MAX_SKETCHES = 7
 # With the first and the last; a pipeline's graph must have a stage for each.
 MAX_PASSES = MAX_SKETCHES + 2
 # The float64 accumulator of this many values takes 1.6 GB.
 MAX_SKETCH_VALUES = 200_000_000
-# Stop when a pass adds less than this share to the captured variance.
-_TOLERANCE = 0.02
+# Stop when further passes would raise the variances by less than this share, on average.
+_TOLERANCE = 0.006
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -95,7 +95,7 @@ class RandomizedPCA(PCAOptions[Columns]):
         return step
 
     def _sketch_width(self, width: int) -> int:
-        return min(width, 2 * self.num_axes(width) + 16)
+        return min(width, max(2 * self.num_axes(width) + 16, 64))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -157,7 +157,9 @@ class Sketch(LaterPass):
     """Multiplies the covariance by `basis`, in units of the largest column's variance."""
 
     number: int = 1
-    captured: float = 0.0
+    # From the pass before: the k estimated variances, and their mean relative rise.
+    variances: Any = 0.0
+    gain: float = 1.0
 
     def absorb(self, summary: Any, block: Batch) -> Any:
         rows = self.plan.rows.of(block, single=True)
@@ -173,15 +175,18 @@ class Sketch(LaterPass):
         whiten = turn / np.sqrt(np.maximum(ritz, 1e-6 * ritz[-1]))
         gram = blas.dsyrk(1.0, summary.T, lower=True)
         values, mix = linalg.eigh(whiten.T @ eigen.symmetric(gram) @ whiten)
-        captured = values[-k:].sum()
-        if self.number == MAX_SKETCHES or captured - self.captured < _TOLERANCE * captured:
+        variances = np.maximum(values[-k:], 1e-6 * values[-1])  # Below that is float32's rounding.
+        gain = float(np.mean(1 - self.variances / variances))
+        # The gains fall about geometrically, so those to come add up to gain**2 / fall.
+        converged = gain < _TOLERANCE / 4 or gain**2 < _TOLERANCE * (self.gain - gain)
+        if converged or self.number == MAX_SKETCHES:
             best = (whiten @ mix)[:, ::-1][:, : k + 8]
             return Projection.of(self.plan, eigen.orthonormal(blas.dgemm(1.0, summary, best)))
         # Iterating on covariance - shift, which the leading variances still dominate, widens
         # their lead over the rest (Feng and others, 2024).
         product -= max(ritz[0], 0) / 2 * self.basis
         basis = eigen.orthonormal(product)
-        return Sketch.of(self.plan, basis, number=self.number + 1, captured=captured)
+        return Sketch.of(self.plan, basis, number=self.number + 1, variances=variances, gain=gain)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
