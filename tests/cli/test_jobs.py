@@ -180,3 +180,15 @@ def test_names_and_values_stay_text_in_a_report_that_needs_no_network(tft_ext, f
     assert not {"script", "img", "b", "i", "link"} & set(page.tags)
     assert page.tags.count("svg") >= 3
     assert all(link.startswith("#") for link in page.links)
+
+
+def test_over_a_thousand_columns_are_served_as_one_matrix(tft_ext):
+    x = np.random.default_rng(3).normal(size=(5, 1001))
+    pd.DataFrame(x).add_prefix("gene").to_csv("rows.csv", index=False)
+    run = tft_ext("pca rows.csv --components 1")
+    assert run.summary["columns"][-1] == "gene1000"
+    assert_equal_up_to_sign(
+        run.rows[["pc1"]], decomposition.PCA(1, svd_solver="full").fit_transform(x)
+    )
+    served = tft.TFTransformOutput("out").transform_raw_features({"features": tf.constant(x)})
+    assert_allclose(served["pc"], run.rows[["pc1"]], atol=1e-3)

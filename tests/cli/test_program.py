@@ -13,6 +13,9 @@ import venv
 
 import pytest
 
+from pipelines import command_line
+from tft_ext import cli
+
 ROOT = pathlib.Path(__file__).parents[2]
 ROWS = "a,b,c\n0,0,1\n4,0,1\n2,-1,1\n2,1,1\n"
 PCA = ["pca", "rows.csv", "--components", "2", "--output", "out"]
@@ -73,3 +76,12 @@ def test_the_installed_command_works_quietly_outside_the_checkout(tmp_path, sour
     assert [line for line in done.stderr.splitlines() if not line.endswith(" s)")] == []
     summary = json.loads(pathlib.Path("out/summary.json").read_text())
     assert summary["explained_variance"] == pytest.approx([2, 0.5])
+
+
+def test_the_example_finds_the_wrongly_labelled_wine(monkeypatch):
+    def in_this_process(line, folder):
+        monkeypatch.chdir(folder)
+        assert cli.main(line.split()) == 0
+
+    monkeypatch.setattr(command_line, "tft_ext", in_this_process)
+    assert command_line.main(os.getcwd())["wine"].iloc[0] == "0"

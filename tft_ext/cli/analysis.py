@@ -25,6 +25,8 @@ from tft_ext.cli.parts import Part
 from tft_ext.cli.task import Task
 
 _X, _WEIGHTS, _KEY = "tft_ext_fit_x", "tft_ext_fit_weights", "tft_ext_fit_key"
+# Each named input adds milliseconds of tracing. Past this many, the transform takes one matrix.
+_MAX_NAMED, _MATRIX = 1000, "features"
 
 
 def fit(parts: beam.PCollection, task: Task, layout: Layout, folder: str) -> beam.PCollection:
@@ -51,7 +53,8 @@ def _batches(part: Part, layout: Layout) -> Iterator[pa.RecordBatch]:
 def _inputs(task: Task, layout: Layout) -> tfxio.TensorAdapterConfig:
     single = all(feature.dtype == "float32" for feature in task.features)
     fed = {_X: (pa.float32(), tf.float32) if single else (pa.float64(), tf.float64)}
-    specs = {name: tf.TensorSpec([None, *shape]) for name, shape in task.shapes.items()}
+    shapes = task.shapes if len(task.features) <= _MAX_NAMED else {_MATRIX: (task.width,)}
+    specs = {name: tf.TensorSpec([None, *shape]) for name, shape in shapes.items()}
     if layout.weights is not None:
         fed[_WEIGHTS] = pa.float64(), tf.float64
     if task.key is not None:
@@ -69,13 +72,23 @@ def _inputs(task: Task, layout: Layout) -> tfxio.TensorAdapterConfig:
 
 
 def _preprocessing_fn(task: Task, inputs: dict[str, Any]) -> dict[str, Any]:
+    exact, served = _arguments(task, inputs)
+    model = task.fit(analyzers, exact, inputs.get(_WEIGHTS), inputs.get(_KEY))
+    return task.score(mappers, served, model, None if task.key is None else inputs[task.key])
+
+
+def _arguments(task: Task, inputs: dict[str, Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """The data as the analyzer takes it, and as the mappers do."""
+    if len(task.features) > _MAX_NAMED:
+        return (inputs[_X],), (inputs[_MATRIX],)
     pieces = tf.split(inputs[_X], [feature.width for feature in task.features], axis=1)
     exact = dict(zip(task.shapes, pieces, strict=True))
-    if task.command == "reduce":
-        # A covariance's own type tells how much of a fault in it is rounding.
-        for feature in task.features:
-            shaped = tf.reshape(exact[feature.name], [-1, *task.shapes[feature.name]])
-            exact[feature.name] = tf.cast(shaped, feature.dtype)
-    model = task.fit(analyzers, task.arguments(exact), inputs.get(_WEIGHTS), inputs.get(_KEY))
-    served = task.arguments({name: inputs[name] for name in exact})
-    return task.score(mappers, served, model, None if task.key is None else inputs[task.key])
+    served = {name: inputs[name] for name in exact}
+    if task.command != "reduce":
+        return (exact,), (served,)
+    # A covariance's own type tells how much of a fault in it is rounding.
+    shaped = (
+        tf.cast(tf.reshape(exact[f.name], [-1, *task.shapes[f.name]]), f.dtype)
+        for f in task.features
+    )
+    return tuple(shaped), tuple(served.values())

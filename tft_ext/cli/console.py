@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import logging
 import os
 import sys
 import threading
@@ -50,9 +51,11 @@ class _Display:
             self._bar.update(task.id, description=label, completed=part)
 
     def say(self, text: str) -> None:
-        self._bar.stop() if self._live else None
+        if self._live:
+            self._bar.stop()
         print(text, flush=True)
-        self._bar.start() if self._live else None
+        if self._live:
+            self._bar.start()
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -97,7 +100,9 @@ def opened(verbose: bool) -> Iterator[None]:
     sys.stderr.flush()
     with contextlib.ExitStack() as stack:
         stream = stack.enter_context(open(os.dup(2), "w"))
-        if not verbose:
+        if verbose:
+            logging.basicConfig(level=logging.INFO)
+        else:
             # TensorFlow's C++ and Beam's subprocesses write to the descriptor, whatever the level.
             nowhere = stack.enter_context(open(os.devnull, "w"))
             os.dup2(nowhere.fileno(), 2)

@@ -167,6 +167,8 @@ class Layout:
             return None
 
         rows = np.flatnonzero(used)
+        if shape == (d,):  # Only a sign can be wrong, and the library would build n matrices.
+            rows = rows[(covariances[rows] < 0).any(1)][:1]
         if len(rows) and fault(rows) is not None:
             at = bisect.bisect(range(len(rows)), False, key=lambda i: bool(fault(rows[: i + 1])))
             raise cells.BadCell(rows[at], f"covariances {fault(rows[at : at + 1])}")

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from concurrent import futures
 from typing import Any
 
 from tft_ext.cli import console
@@ -20,10 +21,15 @@ class Part:
 
     def read(self, layout: Layout, stage: str, carry: bool) -> Iterator[Rows]:
         done = 0.0
-        for rows in layout.read(self.file, self.piece, carry):
-            yield rows
-            console.stage(stage, self.share * (rows.done - done))
-            done = rows.done
+        chunks = layout.read(self.file, self.piece, carry)
+        # Arrow decodes the next chunk, without the GIL, while this one is used.
+        with futures.ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(next, chunks, None)
+            while (rows := coming.result()) is not None:
+                coming = reader.submit(next, chunks, None)
+                yield rows
+                console.stage(stage, self.share * (rows.done - done))
+                done = rows.done
         console.stage(stage, self.share * (1 - done))
 
 

@@ -50,12 +50,8 @@ class Task:
         rank = 1 if covariance.width == mean.width else 2
         return {mean.name: (mean.width,), covariance.name: (mean.width,) * rank}
 
-    def arguments(self, features: dict[str, Any]) -> tuple[Any, ...]:
-        """The data, as analyzers and mappers take it."""
-        return tuple(features.values()) if self.command == "reduce" else (features,)
-
     def array_arguments(self, x: Any) -> tuple[Any, ...]:
-        """The same, from an array of the features side by side."""
+        """The data as `tft_ext.local` takes it, from an array of the features side by side."""
         if self.command != "reduce":
             return (x,)
         edges = itertools.pairwise([0, self.features[0].width, self.width])

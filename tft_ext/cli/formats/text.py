@@ -71,7 +71,9 @@ class TextFile(File):
                 return head, True
             if head.count(b"\n") < 10:
                 head += content.read(CHUNK_BYTES)
-        return head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1], False
+        if (end := max(head.rfind(b"\n"), head.rfind(b"\r"))) < 0:
+            raise self.error(f"is longer than {CHUNK_BYTES >> 20} MB; use Parquet or .npy.", 1)
+        return head[: end + 1], False
 
     def _find_header(self, rows: dict[int, list[str]]) -> int:
         """The first row that is as wide as the table and names most of its columns.
