@@ -94,7 +94,7 @@ def bench_gaussian_mixture():
 
 
 def _fit_rows(name, x, k, kind):
-    # scikit-learn gets float64: it is no slower on that, and float32 can make it fail.
+    # scikit-learn gets float64, since it keeps float32 throughout and can then fail to factorize.
     peer = ScikitMixture(k, covariance_type=kind, random_state=0)
     theirs, _ = timed(peer.fit, x.astype(np.float64))
     data = tft_runs.Dataset({"x": x})
@@ -103,18 +103,20 @@ def _fit_rows(name, x, k, kind):
     def statistic(inputs):
         return analyzers.gaussian_mixture(inputs["x"], k, covariance_type=kind).means
 
-    in_memory, analyzer = race(
+    in_memory, analyzer, floor = race(
         lambda: fits.append(local.gaussian_mixture(x, k, covariance_type=kind)),
         lambda: tft_runs.analyze(data, statistic),
+        lambda: tft_runs.analyze(data, tft_runs.floor),
         rounds=2,
     )
     feature = "gaussian_mixture" + ("" if kind == "full" else f", {kind}")
-    size, narrow = f"{len(x):,} x {x.shape[1]}, K = {k}, {name}", x.shape[1] <= 16
-    note = f"{fits[0].log_likelihood - peer.score(x):+.3f} nats a row"
-    yield Row(
-        feature, "local", size, in_memory, "scikit-learn", theirs, 5 if narrow else None, note=note
-    )
-    yield Row(feature, "analyzer", size, analyzer, "scikit-learn", theirs, 2 if narrow else None)
+    size = f"{len(x):,} x {x.shape[1]}, K = {k}, {name}"
+    for interface, ours, target, note in [
+        ("local", in_memory, 5, f"{fits[0].log_likelihood - peer.score(x):+.3f} nats a row"),
+        ("analyzer", analyzer, 2, f"TFT's floor is {floor:.2f} s"),
+    ]:
+        aim = target if x.shape[1] <= 16 else None
+        yield Row(feature, interface, size, ours, "scikit-learn", theirs, aim, note=note)
 
 
 def bench_ten_times_the_rows():

@@ -14,9 +14,9 @@ from tft_ext.core.mixture.reduce import ReduceMixture
 pytestmark = pytest.mark.parametrize("kind", ["reduce", "point masses", "full", "diag", "tied"])
 
 
-def case(kind, size, seed):
+def case(kind, size, seed, gap=4):
     rng = np.random.default_rng(seed)
-    weights, means, covariances, _ = cloud(size, 3, 4, 4, rng, 0.5)
+    weights, means, covariances, _ = cloud(size, 3, 4, gap, rng, 0.5)
     if kind in ("reduce", "point masses"):
         batch = Batch(means, weights, covariances * (kind == "reduce"))
         return ReduceMixture(num_components=4), batch
@@ -33,16 +33,15 @@ def assignments(aggregator, batch):
 @pytest.mark.parametrize("size", [9, 40, 700, 12_000])
 @pytest.mark.parametrize("seed", range(2))
 def test_units_and_offsets_change_no_assignment(kind, size, seed):
-    aggregator, batch = case(kind, size, seed)
+    # An offset rounds the data. Past the capacity that changes cells, and so borders that overlap.
+    aggregator, batch = case(kind, size, seed, 4 if size <= 2000 else 14)
     units = np.array([1e-7, 1e6, 3.7])
     covariances = None if batch.covariances is None else batch.covariances * np.outer(units, units)
     expected = assignments(aggregator, batch)
     scaled = Batch(batch.x * units, batch.weights * 1e-30, covariances)
     assert_array_equal(assignments(aggregator, scaled), expected)
     moved = Batch(batch.x + 1e9, batch.weights, batch.covariances)
-    # The offset rounds the data. Past the capacity that moves a few rows to other cells.
-    allowed = 0 if size <= aggregator.capacity(3) else size // 200
-    assert (assignments(aggregator, moved) != expected).sum() <= allowed
+    assert_array_equal(assignments(aggregator, moved), expected)
 
 
 @pytest.mark.parametrize("size", [9, 600])

@@ -109,7 +109,7 @@ def test_the_result_of_no_input_is_no_guess(reduce):
 @pytest.mark.parametrize("width", [1, 3, 9])
 def test_a_guess_runs_exactly_the_iteration(reduce, width, options):
     inputs = cloud(80, width, 4, 3, np.random.default_rng(width), 0.7)
-    guess = inputs.means[:6] + [[0], [0], [0], [0], [2], [50]], inputs.covariances[:6]
+    guess = inputs.means[:6] + np.c_[[0, 0, 0, 0, 2, 50]], inputs.covariances[:6]
     *expected, steps = naive_reduction(*inputs[:3], guess, **options)
     mixture = reduce(*inputs[:3], 6, initial_guess=guess, **options)
     for actual, wanted in zip(

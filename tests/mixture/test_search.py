@@ -37,12 +37,13 @@ def test_small_inputs_are_reduced_optimally():
         assert reduce(inputs, k).distance == pytest.approx(enumerated_optima(*inputs[:3])[k])
 
 
-def test_the_search_for_larger_inputs_also_finds_the_optima(monkeypatch):
+def test_inputs_just_too_many_to_enumerate_still_reach_their_optima(monkeypatch):
     rng = np.random.default_rng(1)
-    cases = [(cloud(12, 1 + i % 3, 3, 2, rng, 0.5), 2 + i % 5) for i in range(100)]
+    cases = [(cloud(13, 1 + i % 3, 3, 2, rng, 0.5), 2 + i % 5) for i in range(100)]
+    found = np.array([reduce(*case).distance for case in cases])
+    monkeypatch.setattr(exhaustive, "MAX_ATOMS", 13)
     optima = np.array([reduce(*case).distance for case in cases])
-    monkeypatch.setattr(exhaustive, "is_feasible", lambda parts: False)
-    assert (np.array([reduce(*case).distance for case in cases]) > optima + 1e-9).sum() <= 1
+    assert (found > optima + 1e-9).sum() <= 1
 
 
 @pytest.mark.parametrize(("size", "width", "k"), [(60, 2, 4), (300, 4, 12), (1500, 8, 6)])

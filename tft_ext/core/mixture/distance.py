@@ -8,7 +8,7 @@ from tft_ext.core.mixture import exhaustive
 from tft_ext.core.mixture.components import Components, entries, join, pool_pairs
 from tft_ext.core.mixture.gaussians import log_determinants
 from tft_ext.core.mixture.regroup import TIE, Inputs, nearest
-from tft_ext.core.mixture.search import Effort, Fit, Objective, refine, search
+from tft_ext.core.mixture.search import Effort, Fit, Objective, merge_down, refine, search
 from tft_ext.core.mixture.table import Table
 
 # A group with less than this share of the weight is light.
@@ -29,12 +29,15 @@ class Distance(Objective):
         parts = self.table.parts
         if count == 1:
             return self.refit(np.ones((1, len(parts))))
-        if exhaustive.is_feasible(parts):
-            return self.refit(exhaustive.best_partition(self, count))
+        most = exhaustive.max_atoms(parts.width)
+        if len(parts) <= most:
+            return self._enumerate(count, most)
         effort = Effort(1, 8 + len(parts) // 150, 4, 3e-4, 0.3)
         if self._large or (len(parts) > 200 and parts.width > 8):
             effort = Effort(3, 40, 12, 1e-4)
         fit = self.polish(search(self, count, effort, rng), 20)
+        if count < most and len(parts) <= 2 * most:
+            fit = min(fit, self._enumerate(count, most), key=_rank)
         # Random guesses find optima that rounds miss, but only for few groups in few dimensions.
         guarded = self._large and fit.groups.weights.min() < _LIGHT
         if count <= 10 and parts.width <= 8 and not guarded:
@@ -43,6 +46,14 @@ class Distance(Objective):
                 fit = self.polish(refine(self, raced, count, effort, rng), 20)
         return fit
 
+    def _enumerate(self, count: int, most: int) -> Fit:
+        """The best partition, after the cheapest merges if there are over `most` components."""
+        atoms = np.eye(len(self.table.parts), dtype=bool)
+        if len(atoms) <= most:
+            return self.refit(exhaustive.best_partition(self, atoms, count))
+        atoms = merge_down(self, self.refit(atoms), most)
+        return self.polish(self.refit(exhaustive.best_partition(self, atoms, count)), 20)
+
     def merge_costs(
         self, groups: Components, shares: np.ndarray, first: np.ndarray, second: np.ndarray
     ) -> np.ndarray:
@@ -50,8 +61,8 @@ class Distance(Objective):
         if self._large:
             # The distance grows only as the log of a covariance. For a gain of a few parts in a
             # thousand it would let a light, far cluster stretch a component a hundredfold.
-            weights = groups.weights[first], groups.weights[second]
-            costs[(np.minimum(*weights) < _LIGHT) & (costs > np.maximum(*weights))] *= 10
+            light, heavy = np.sort([groups.weights[first], groups.weights[second]], 0)
+            costs[(light < np.minimum(_LIGHT, heavy / 5)) & (costs > heavy)] *= 10
         return costs
 
     def log_dets(self, groups: Components) -> np.ndarray:
@@ -95,10 +106,7 @@ class Distance(Objective):
                 if len(order) <= (4 if len(parts) <= 64 else 2):
                     break
                 costs, starts = costs.reshape(starts, count, -1)[order], len(order)
-        return min(
-            (self.polish(self.settle(shares[i], 60), 10) for i in order),
-            key=lambda fit: round(fit.loss, 9),
-        )
+        return min((self.polish(self.settle(shares[i], 60), 10) for i in order), key=_rank)
 
     def polish(self, fit: Fit, rounds: int) -> Fit:
         """Moves single components (Hartigan's method).
@@ -130,7 +138,8 @@ class Distance(Objective):
             changed.spreads[~(wide[:, rows] & wide[:, columns])] = 0
             rises = changed.weights * self.log_dets(changed) - (room * fit.gaussians.log_dets)[ends]
             rises = rises.reshape(2, -1).sum(0)
-            shares, busy = fit.shares.copy(), set()
+            shares = fit.shares.copy()
+            busy: set[int] = set()
             for i in np.argsort(rises)[: np.count_nonzero(rises < -TIE)].tolist():
                 if homes[i] not in busy and others[i] not in busy:
                     busy.update((homes[i], others[i]))
@@ -139,3 +148,8 @@ class Distance(Objective):
                 break
             fit = moved
         return fit
+
+
+def _rank(fit: Fit) -> float:
+    """The loss without its rounding, which would choose differently in other units."""
+    return round(fit.loss, 9)

@@ -4,18 +4,25 @@ import functools
 
 import numpy as np
 
-from tft_ext.core.mixture.components import Components
 from tft_ext.core.mixture.search import Objective
 
+# The work grows as 3^n.
+MAX_ATOMS = 12
 
-def is_feasible(parts: Components) -> bool:
-    return len(parts) <= 12 and 2 ** len(parts) * parts.width**2 <= 1 << 20
+
+def max_atoms(width: int) -> int:
+    """How many atoms can be tried in every partition within milliseconds."""
+    return min(MAX_ATOMS, ((1 << 20) // width**2).bit_length() - 1)
 
 
-def best_partition(objective: Objective, count: int) -> np.ndarray:
-    """Shares (count, n) that minimize sum(weight * log det). A subset is a bit mask."""
-    size = len(objective.table.parts)
+def best_partition(objective: Objective, atoms: np.ndarray, count: int) -> np.ndarray:
+    """The shares (count, n) that minimize sum(weight * log det) and keep each of `atoms` whole.
+
+    A subset of the atoms, which are shares themselves, is a bit mask.
+    """
+    size = len(atoms)
     members, pieces, rests, starts = _subsets(size)
+    members = members.astype(np.float32) @ atoms.astype(np.float32) > 0
     groups, used = objective.table.pool(members)
     costs = np.full(2**size, np.inf)
     costs[used] = groups.weights * objective.log_dets(groups)

@@ -40,7 +40,7 @@ class GaussianMixture(MixtureAggregator):
 
     def sample_size(self, width: int) -> int:
         """A fit of p parameters to n rows loses about p / 2n nats a row."""
-        size = min(64 * self._num_parameters(width), 1 << 17, (1 << 21) // width)
+        size = min(max(64 * self._num_parameters(width), 4096), 1 << 17, (1 << 21) // width)
         return size if size >= 8 * self._num_parameters(width) else 0
 
     def _num_parameters(self, width: int) -> int:

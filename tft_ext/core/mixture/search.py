@@ -130,7 +130,7 @@ def merge_down(objective: Objective, fit: Fit, count: int) -> np.ndarray:
         index = left.cumsum() - 1
         index[gone] = index[kept]
         groups, shares = groups[left], shares[left]
-        pairs = np.column_stack(_unique_pairs(*index[pairs.T], len(groups)))
+        pairs = np.column_stack(_unique_pairs(index[pairs[:, 0]], index[pairs[:, 1]], len(groups)))
     return shares
 
 
