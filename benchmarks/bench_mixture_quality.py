@@ -32,15 +32,16 @@ def analyzed(columns, statistic):
 def bench_reduction_in_one_pass():
     """One more cluster, 300 deviations away, has 0.02% of the components."""
     rng = np.random.default_rng(201)
-    for d, k, gap, order in [
-        (2, 50, 12, "sorted"),
-        (16, 5, 12, "shuffled"),
-        (3, 30, 3, "shuffled"),
-        (12, 20, 3, "sorted"),
+    for n, d, k, gap, order in [
+        (100_000, 2, 50, 12, "sorted"),
+        (100_000, 16, 5, 12, "shuffled"),
+        (100_000, 3, 30, 3, "shuffled"),
+        (100_000, 12, 20, 3, "sorted"),
+        (10_000, 64, 6, 8, "shuffled"),
     ]:
-        inputs = cloud(100_000, d, k - 1, gap, rng, 0.2)
+        inputs = cloud(n, d, k - 1, gap, rng, 0.2)
         far = slice(None, None, 5000)
-        inputs.means[far], inputs.labels[far] = 300 + rng.normal(size=(20, d)), k
+        inputs.means[far], inputs.labels[far] = 300 + rng.normal(size=(n // 5000, d)), k
         inputs = inputs.take(np.argsort(inputs.labels)) if order == "sorted" else inputs
         weights, means, covariances, _ = inputs
         mixture = analyzed(
@@ -54,10 +55,16 @@ def bench_reduction_in_one_pass():
         ours = distance(inputs, mixture.means, mixture.covariances)
         kept = "kept" if np.abs(mixture.means - 300).max(1).min() < 2 else "LOST"
         yield Row(
-            "reduce_mixture, distance", "analyzer", f"100,000 x {d}, K = {k}, gap {gap}, {order}",
-            ours, "from the true clusters", best.distance, 1 / (1.005 if gap > 10 else 1.03),
-            "nats", f"{ours / best.distance:.4f} times; far cluster {kept}",
-        )  # fmt: skip
+            "reduce_mixture, distance",
+            "analyzer",
+            f"{n:,} x {d}, K = {k}, gap {gap}, {order}",
+            ours,
+            "from the true clusters",
+            best.distance,
+            None if d > 16 else 1 / (1.005 if gap > 10 else 1.03),
+            "nats",
+            f"{ours / best.distance:.4f} times; far cluster {kept}",
+        )
 
 
 def bench_reduction_beside_peers():
@@ -99,7 +106,13 @@ def bench_held_out_likelihood():
         )
         ours, theirs = -local.mixture_log_prob(held, mixture).mean(), -peer.score(held)
         yield Row(
-            f"gaussian_mixture, {kind}, loss", "analyzer",
-            f"{len(x):,} x {x.shape[1]}, K = {k}, {name}", ours, "scikit-learn", theirs,
-            theirs / (theirs + 0.02), "nats", f"{theirs - ours:+.3f} nats a row",
-        )  # fmt: skip
+            f"gaussian_mixture, {kind}, loss",
+            "analyzer",
+            f"{len(x):,} x {x.shape[1]}, K = {k}, {name}",
+            ours,
+            "scikit-learn",
+            theirs,
+            theirs / (theirs + 0.02),
+            "nats",
+            f"{theirs - ours:+.3f} nats a row",
+        )

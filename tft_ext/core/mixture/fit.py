@@ -12,6 +12,7 @@ from tft_ext.core.mixture import seeding
 from tft_ext.core.mixture.components import Components, distinct, normalized, spread_size
 from tft_ext.core.mixture.em import maximize, responsibilities
 from tft_ext.core.mixture.floors import Floors, closest_values
+from tft_ext.core.mixture.gaussians import Gaussians
 from tft_ext.core.mixture.likelihood import Likelihood
 from tft_ext.core.mixture.regroup import Outcome
 from tft_ext.core.mixture.search import Effort, search
@@ -72,12 +73,8 @@ class GaussianMixture(MixtureAggregator):
         low, high = summary.closest if summary.cells else closest_values(parts.means)
         floors = Floors(parts, high - low, summary.repeating, self.covariance_type, tally.epsilon)
         rng, guess = np.random.default_rng(self.seed), self.guessed()
-        if guess is None:
-            objective = self._objective(parts, floors, tally.count if summary.cells else len(parts))
-            effort = Effort(2, 16, 4) if summary.cells else Effort(1, 4, 2)
-            fit = search(objective, min(self.num_components, len(parts)), effort, rng)
-        weights, gaussians = guess or (fit.groups.weights, fit.gaussians)
-        gain = 1e-6
+        weights, gaussians = guess or self._search(parts, floors, summary, rng)
+        gain = 1e-3 / len(parts)
         if summary.cells:
             (cells,), active = summary.cells, weights > 0
             costs = Table(cells.parts, self.diagonal).costs(gaussians.take(active))
@@ -91,6 +88,18 @@ class GaussianMixture(MixtureAggregator):
         tables = Tables(parts, self.diagonal, self.num_components)
         start = Outcome(weights, gaussians, 0, False, np.nan)
         return maximize(tables, floors, start, gain, 200), floors
+
+    def _search(
+        self, parts: Components, floors: Floors, summary: Summary, rng: np.random.Generator
+    ) -> tuple[np.ndarray, Gaussians]:
+        count = min(self.num_components, len(parts))
+        # With a handful of rows for each component, optima differ by less than chance.
+        effort = Effort(1, min(len(parts) // (16 * count), 16), 4)
+        if summary.cells:
+            effort = Effort(2, 16, 4)
+        objective = self._objective(parts, floors, summary.count if summary.cells else len(parts))
+        fit = search(objective, count, effort, rng)
+        return fit.groups.weights, fit.gaussians
 
     def _objective(self, parts: Components, floors: Floors, num_rows: int) -> Likelihood:
         own_shapes = self.covariance_type != "tied"

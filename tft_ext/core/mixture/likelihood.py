@@ -31,7 +31,7 @@ class Likelihood(Objective):
             shares, costs = responsibilities(self.table.costs(gaussians), groups.weights)
             loss = float(self.table.parts.weights @ costs)
             gain, previous = abs(previous - loss), loss
-            if gain < 1e-4 or loss - 15 * gain > rival:
+            if gain < max(1e-4, 0.1 / self._num_rows) or loss - 15 * gain > rival:
                 break
         groups, used = self.table.pool(shares)
         loss += float(self._optimism(groups.weights).sum())
