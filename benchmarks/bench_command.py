@@ -90,7 +90,8 @@ def bench_embeddings():
         )
     size = f"{8 * ROWS_PER_FILE:,} x {WIDTH} in 2 GB of Parquet, k = 16"
     yield Row("pca", "command", size, times[0], "IncrementalPCA script", times[1], 2)
-    yield Row("apply", "command", size, times[2], "scikit-learn script", times[3], 1)
+    note = "the peer scores in float32, and gives no Mahalanobis distance and no report"
+    yield Row("apply", "command", size, times[2], "scikit-learn script", times[3], 1, note=note)
     yield Row("pca, memory", "command", size, peaks[1], "ours on 1/8 of it", peaks[0], 0.9, "MB")
 
 

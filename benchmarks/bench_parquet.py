@@ -6,6 +6,7 @@ worker. scikit-learn's `IncrementalPCA` gets batches from the same reader, of it
 of 5 d rows. Spark ML runs in local mode on every core, with its session started and warmed before
 the clock. Imports are not timed. A peer takes up to minutes, so it runs once; ours is the median
 of three runs around it. The note gives the largest relative difference between the answers.
+Spark is as pip installs it: where the system has no libblas, it uses its Java BLAS, and logs that.
 """
 
 import os
