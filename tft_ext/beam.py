@@ -54,7 +54,8 @@ class _Statistic(beam.PTransform):
         )
 
     def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
-        results = combine.fit(pcoll, self._job)
+        has_rows = beam.Filter(elements.has_rows, self._job.keyed)
+        results = combine.fit(pcoll | has_rows, self._job.on(pcoll.pipeline))
         return results if self._job.keyed else results | beam.Values()
 
     def display_data(self) -> dict[str, Any]:

@@ -71,6 +71,11 @@ class ComponentReader:
         return inputs.components(means, covariances).batch(weights)
 
 
+def has_rows(element: Any, keyed: bool) -> bool:
+    """False for an empty Arrow batch, the width of whose lists is unknown."""
+    return getattr(element[1] if keyed else element, "num_rows", None) != 0
+
+
 def _named(element: Any) -> Mapping[str, Any] | None:
     if isinstance(element, np.ndarray):
         return None

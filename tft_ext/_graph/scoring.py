@@ -11,7 +11,7 @@ import tensorflow as tf
 from tft_ext._graph import factors, inputs
 from tft_ext._graph import keys as keys_lib
 from tft_ext.core import checks, scoring
-from tft_ext.core.factors import ALWAYS_DOUBLE, flat_type
+from tft_ext.core.factors import ALWAYS_DOUBLE, flat_type, projection_name
 from tft_ext.core.results import Mixture
 
 # With a model for each key, rows gather their own factors: this many values at a time.
@@ -142,5 +142,7 @@ def _project_sparse(x: tf.SparseTensor, model: Any, get: Factor, at: tf.Tensor |
     shape = tf.stack([x.dense_shape[0], tf.size(used, tf.int64)])
     narrow = tf.SparseTensor(tf.stack([rows, columns], 1), values, shape)
     k = model.components.shape[1]
-    scores = tf.sparse.sparse_dense_matmul(narrow, picked("projection", [-1, k], used)) + bias
+    scores = (
+        tf.sparse.sparse_dense_matmul(narrow, picked(projection_name(model), [-1, k], used)) + bias
+    )
     return tf.ensure_shape(scores, [None, k])

@@ -148,7 +148,7 @@ def _least_values(width: int, k: int, options: dict[str, Any]) -> int:
     """The size of a model's largest fields and factors."""
     if "num_components" in options:
         return options["num_components"] * width * width
-    return 3 * width * k + 2 * k * k
+    return width * k + k * k
 
 
 def _check_room(size: int) -> int:

@@ -106,7 +106,7 @@ class Layout:
             parts = dict(zip(self.shapes, tf.split(matrix[rows], sizes, -1), strict=True))
 
             def symbolic(name: str) -> tf.Tensor:
-                part, shape = parts[name], self.shapes[name]
+                part, shape = parts[self._stored(name)], self.shapes[self._stored(name)]
                 part = part if len(shape) == 1 else tf.reshape(part, leading + shape, "result")
                 return tf.cast(part, self._type_of(name), "result")
 
@@ -118,11 +118,15 @@ class Layout:
 
         @functools.cache
         def constant(name: str) -> tf.Tensor:
-            array = arrays[name].reshape(arrays[name].shape[:-1] + self.shapes[name])
+            array, shape = arrays[self._stored(name)], self.shapes[self._stored(name)]
+            array = array.reshape(array.shape[:-1] + shape)
             with tf.init_scope():
                 return tf.constant(array.astype(self._type_of(name)))
 
         return constant
+
+    def _stored(self, name: str) -> str:
+        return name if name in self.shapes else name.removeprefix(_FACTOR)
 
     def _type_of(self, name: str) -> Any:
         if name.startswith(_FACTOR):
@@ -139,5 +143,7 @@ def _arrays(result: Any, float_type: type[np.floating]) -> dict[str, np.ndarray]
     """Every field and factor, with a leading axis of models."""
     keyed = isinstance(result, PerKey)
     arrays = (result.stacked() if keyed else result).arrays()
-    arrays |= {_FACTOR + name: value for name, value in factors.of(result, float_type).items()}
+    for name, value in factors.of(result, float_type).items():
+        if name not in ("components", "rotation"):  # These two are the fields as they are.
+            arrays[_FACTOR + name] = value
     return arrays if keyed else {name: np.asarray(value)[None] for name, value in arrays.items()}

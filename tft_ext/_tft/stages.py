@@ -12,7 +12,7 @@ from tensorflow_transform import beam as tft_beam
 from tensorflow_transform import experimental
 
 from tft_ext import storage
-from tft_ext._beam import combine
+from tft_ext._beam import combine, scratch
 from tft_ext._graph import keys as keys_lib
 from tft_ext._tft.binding import Layout
 from tft_ext.core.batch import Batch
@@ -56,7 +56,7 @@ class Output:
     layout: Layout
     names: tuple[str, ...]
 
-    def of_encoded(self, encoded: bytes | None, temp_dir: str) -> list[Any]:
+    def of_encoded(self, encoded: bytes | None, temp_dir: str) -> Any:
         accumulator = self.job.merged([encoded] if encoded else [])
         result = self.job.finish(self.job.aggregator.add(accumulator, self.no_rows))
         if not accumulator.tally.count:
@@ -65,7 +65,7 @@ class Output:
         del accumulator
         return self.of_result(result, temp_dir)
 
-    def of_result(self, result: Any, temp_dir: str) -> list[Any]:
+    def of_result(self, result: Any, temp_dir: str) -> Any:
         with self.job.errors():
             values: list[Any] = [self.layout.flatten(result)]
         if "keys" in self.names:
@@ -75,11 +75,11 @@ class Output:
             file_name = storage.asset_name(str(self.job.name))
             values.append(os.path.join(temp_dir, uuid.uuid4().hex, file_name))
             storage.save(result, values[-1])
-        return values
+        return scratch.put(values, values[0].nbytes, self.job.scratch_folder)
 
     def tagged(self, _: bytes, found: list[Any], temp_dir: str) -> Iterator[Any]:
         (values,) = found or [self.of_encoded(None, temp_dir)]
-        return map(beam.TaggedOutput, self.names, values)
+        return map(beam.TaggedOutput, self.names, scratch.get(values))
 
 
 class Finish(tft_beam.experimental.PTransformAnalyzer):
@@ -90,8 +90,8 @@ class Finish(tft_beam.experimental.PTransformAnalyzer):
         self._output = output
 
     def expand(self, parts: beam.PCollection) -> Any:
-        output, temp_dir = self._output, self.base_temp_dir
-        job = _for_runner(output.job, parts)
+        job, temp_dir = _for_runner(self._output.job, parts), self.base_temp_dir
+        output = dataclasses.replace(self._output, job=job)
         if job.takes_passes:
             found = combine.fit(parts, job) | beam.Values() | beam.Map(output.of_result, temp_dir)
         else:
@@ -106,5 +106,5 @@ class Finish(tft_beam.experimental.PTransformAnalyzer):
 
 
 def _for_runner(job: combine.Job, pcoll: beam.PCollection) -> combine.Job:
-    local = type(pcoll.pipeline.runner).__name__.endswith(("FnApiRunner", "DirectRunner"))
-    return job if local else dataclasses.replace(job, fanout=_CLUSTER_FANOUT)
+    fanout = None if scratch.is_local(pcoll.pipeline) else _CLUSTER_FANOUT
+    return dataclasses.replace(job.on(pcoll.pipeline), fanout=fanout)

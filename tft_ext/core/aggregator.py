@@ -12,7 +12,7 @@ from scipy import sparse
 
 from tft_ext.core import checks, codec
 from tft_ext.core.batch import Batch, concatenate, regroup, screen
-from tft_ext.core.results import Model
+from tft_ext.core.results import Model, stack
 
 SummaryT = TypeVar("SummaryT")
 ResultT = TypeVar("ResultT")
@@ -127,6 +127,11 @@ class Aggregator(abc.ABC, Generic[SummaryT, ResultT]):
         for block in run:
             summary = self.absorb(summary, block)
         return summary
+
+    def solve_all(self, summaries: Sequence[SummaryT], tallies: Sequence[Tally]) -> ResultT:
+        """The stack of the models of one or more summaries."""
+        models: Any = list(map(self.solve, summaries, tallies))
+        return stack(models)
 
     def for_one_key(self, overall: ResultT) -> Aggregator[SummaryT, ResultT]:
         """The aggregator that finishes one key's rows, given the result of all rows."""

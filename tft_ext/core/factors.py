@@ -26,6 +26,11 @@ def of(result: Any, dtype: type[np.floating]) -> Factors:
     return result._factors[dtype]
 
 
+def projection_name(model: PCAModel) -> str:
+    """The factor that centred rows are multiplied by."""
+    return "projection" if model.standardized else "components"
+
+
 def _of_pca(model: PCAModel, dtype: type[np.floating]) -> Factors:
     mean, scale = model.mean[..., None, :], model.scale[..., None, :]
     high = _rounded(mean, dtype)
@@ -40,8 +45,8 @@ def _of_pca(model: PCAModel, dtype: type[np.floating]) -> Factors:
         "low": mean - high,
         "fill": model.fill_values[..., None, :] - high,
         "scale": scale,
-        "axes": model.components,
-        "projection": projection,
+        "components": model.components,
+        **({"projection": projection} if model.standardized else {}),
         "bias": np.einsum("...id,...dk->...ik", high - mean, projection),
         ALWAYS_DOUBLE: np.einsum("...id,...dk->...ik", -mean, projection),
         "spread": spread[..., :-1],

@@ -60,34 +60,44 @@ class ForEachKey(Aggregator[Groups, PerKey[Any]]):
         if block.weights is not None and not block.weights.all():
             block = block[block.weights != 0]
         keys, block = block.keys, dataclasses.replace(block, keys=None)
+        overall = summary.overall.tally
+        omitted = overall.num_omitted
         self.inner.flush(self.inner.add(summary.overall, block))
-        distinct, codes = keys_lib.factorize(np.asarray(keys))
-        self._make_room(summary, distinct)
+        distinct, codes = keys_lib.factorize(keys)
+        self._make_room(summary, distinct, block.width)
         # NumPy sorts 16-bit integers by radix, in linear time.
         order = np.argsort(codes.astype(np.min_scalar_type(len(distinct))), kind="stable")
         block, ends = block[order], np.cumsum(np.bincount(codes)).tolist()
         for key, start, end in zip(distinct, [0, *ends], ends, strict=False):
-            self.inner.flush(self.inner.add(summary.by_key[key], block[start:end]))
+            own, rows = summary.by_key[key], block[start:end]
+            if overall.num_omitted > omitted or rows.size > 1 << 16:
+                self.inner.flush(self.inner.add(own, rows))
+            else:  # A few rows that have just passed screening go straight in.
+                own.summary = self.inner.absorb(own.summary, rows)
+                own.tally.add(Tally(end - start, rows.total_weight, 0, overall.epsilon))
         return summary
 
     def combine(self, summary: Groups, other: Groups) -> Groups:
         self.inner.merge(summary.overall, other.overall)
-        self._make_room(summary, list(other.by_key))
+        self._make_room(summary, list(other.by_key), other.overall.width)
         for key, accumulator in other.by_key.items():
             self.inner.merge(summary.by_key[key], accumulator)
         return summary
 
     def solve(self, summary: Groups, tally: Tally) -> PerKey[Any]:
-        self._make_room(summary, [])
+        self._make_room(summary, [], 0)
         fallback = self.inner.finish(summary.overall)
         inner = self.inner.for_one_key(fallback)
         keys = sorted(key for key, seen in summary.by_key.items() if seen.tally.count)
-        models = []
-        for key in keys:
-            options = {name: result[key] for name, result in self.keyed_options.items()}
-            own = dataclasses.replace(inner, **options) if options else inner
-            models.append(own.finish(summary.by_key[key]))
-        stacked = stack([*models, fallback])[:-1]  # With the fallback, so never empty.
+        seen = [summary.by_key[key] for key in keys]
+        if keys and not self.keyed_options:
+            stacked = inner.solve_all([a.summary for a in seen], [a.tally for a in seen])
+        else:
+            owns = ({name: r[key] for name, r in self.keyed_options.items()} for key in keys)
+            models = [
+                dataclasses.replace(inner, **o).finish(a) for o, a in zip(owns, seen, strict=True)
+            ]
+            stacked = stack([*models, fallback])[:-1]  # The fallback gives the shapes of no keys.
         return PerKey(keys=keys_lib.as_keys(keys), models=stacked, fallback=fallback)
 
     def pack(self, summary: Groups) -> list[np.ndarray]:
@@ -111,7 +121,7 @@ class ForEachKey(Aggregator[Groups, PerKey[Any]]):
     def _stores(self, tally: Tally) -> bool:
         return tally.count + tally.num_omitted > 0
 
-    def _make_room(self, summary: Groups, keys: list[Any]) -> None:
+    def _make_room(self, summary: Groups, keys: list[Any], width: int) -> None:
         if keys and summary.by_key and type(keys[0]) is not type(next(iter(summary.by_key))):
             raise ValueError("key holds strings in some batches and integers in others.")
         new = [key for key in keys if key not in summary.by_key]
@@ -120,4 +130,4 @@ class ForEachKey(Aggregator[Groups, PerKey[Any]]):
                 f"there are more than {self.max_keys:,} keys, the most whose models fit in one "
                 "result or SavedModel; use fewer keys or smaller models, or tft_ext.beam's per_key."
             )
-        summary.by_key.update((key, self.inner.empty()) for key in new)
+        summary.by_key.update((key, Accumulator(width, self.inner.start(width))) for key in new)

@@ -104,6 +104,7 @@ class PCAModel(Model):
       rotation: (k, k) applied to the scores last. The identity unless `aligned`.
       fill_values: (d,) the columns' means, which replace NaN if `nan_policy` is "mean".
       nan_policy: the policy that the model was fitted with.
+      standardized: whether it was fitted with `standardize`.
       aligned: whether it was fitted with `align_to`.
     """
 
@@ -118,6 +119,7 @@ class PCAModel(Model):
     # (k + 1,) the variance that rounding alone could give each axis, then the rest.
     _rounding_variance: Array = dataclasses.field(repr=False)
     nan_policy: str = _setting("raise")
+    standardized: bool = _setting(False)
     aligned: bool = _setting(False)
 
     AXES: ClassVar[dict[str, str]] = {

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from tft_ext.core import checks
+from tft_ext.core.factors import projection_name
 from tft_ext.core.results import Array, Mixture, PCAModel, PerKey
 
 
@@ -58,7 +59,7 @@ class Scorer:
             scores = self.ops.matmul(scores, self.factor("rotation"), transpose_b=True)
         if whiten:
             scores = scores * self.factor("spread")
-        centered = self.ops.matmul(scores, self.factor("axes"), transpose_b=True)
+        centered = self.ops.matmul(scores, self.factor("components"), transpose_b=True)
         return centered * self.factor("scale") + self.factor("low") + self.factor("high")
 
     def reconstruction_error(self, x: Array, per_feature: bool) -> Array:
@@ -105,14 +106,19 @@ class Scorer:
         return shifted
 
     def _scores(self, shifted: Array) -> Array:
-        return self.ops.matmul(shifted, self.factor("projection")) + self.factor("bias")
+        return self.ops.matmul(shifted, self.factor(projection_name(self.model))) + self.factor(
+            "bias"
+        )
 
     def _split(self, x: Array) -> tuple[Array, Array]:
         """The scores, and what they leave unexplained, in standardized units."""
         shifted = self._shifted(x)
         scores = self._scores(shifted)
-        explained = self.ops.matmul(scores, self.factor("axes"), transpose_b=True)
-        return scores, (shifted - self.factor("low")) / self.factor("scale") - explained
+        explained = self.ops.matmul(scores, self.factor("components"), transpose_b=True)
+        centered = shifted - self.factor("low")
+        return scores, (
+            centered / self.factor("scale") if self.model.standardized else centered
+        ) - explained
 
     def _squared_distances(self, x: Array) -> Array:
         """(..., K, n)."""

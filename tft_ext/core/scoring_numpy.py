@@ -88,7 +88,7 @@ def _project_sparse(
     x: Any, model: Any, table: factors.Factors, at: np.ndarray | None
 ) -> np.ndarray:
     """Scores before whitening. Keys pick their own rows from one tall projection."""
-    projection = table["projection"].reshape(-1, model.components.shape[1])
+    projection = table[factors.projection_name(model)].reshape(-1, model.components.shape[1])
     values, columns = x.data, x.indices
     if at is not None:
         columns = columns + model.width * np.repeat(at, np.diff(x.indptr))

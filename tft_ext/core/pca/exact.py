@@ -159,6 +159,21 @@ class ExactPCA(_SecondMoments, PCAOptions[Sums]):
         return dataclasses.replace(self, default_means=overall.fill_values)
 
     def solve(self, summary: Sums, tally: Tally) -> PCAModel:
+        return self.model(*self._decompose(summary, tally), tally)
+
+    def solve_all(self, summaries: Sequence[Sums], tallies: Sequence[Tally]) -> PCAModel:
+        spectra, *columns = zip(*map(self._decompose, summaries, tallies), strict=True)
+        spectrum = eigen.Spectrum(*map(np.array, zip(*spectra, strict=True)))
+        counts = (
+            np.array([getattr(t, f.name) for t in tallies]) for f in dataclasses.fields(Tally)
+        )
+        mean, variance = map(np.array, columns)
+        return self.model(spectrum, mean, variance, Tally(*counts))
+
+    def _decompose(
+        self, summary: Sums, tally: Tally
+    ) -> tuple[eigen.Spectrum, np.ndarray, np.ndarray]:
+        """The spectrum, and the columns' means and variances."""
         mean, moments = self.moments(summary)
         k, weight = self.num_axes(moments.width), tally.total_weight or 1.0
         if moments.matrix is None:
@@ -176,4 +191,4 @@ class ExactPCA(_SecondMoments, PCAOptions[Sums]):
                 matrix /= scale
                 matrix /= scale[:, None]
             spectrum = eigen.of_matrix(matrix, k)
-        return self.model(spectrum, mean, variance, tally)
+        return spectrum, mean, variance

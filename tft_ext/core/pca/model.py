@@ -5,7 +5,6 @@ import numbers
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import linalg
 
 from tft_ext.core import checks
 from tft_ext.core.aggregator import Aggregator, SummaryT, Tally
@@ -72,38 +71,42 @@ class PCAOptions(RowStatistic[SummaryT]):
     def scale_of(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """What each column is divided by. Not a constant one, whose spread is 0 or rounding."""
         if not self.standardize:
-            return np.ones(len(mean))
-        spread = np.sqrt(np.maximum(variance, 0))
+            return np.ones(mean.shape)
+        spread = np.sqrt(variance)
         return np.where(spread > 2.0**-52 * np.abs(mean), spread, 1.0)
 
     def model(
         self, spectrum: Spectrum, mean: np.ndarray, variance: np.ndarray, tally: Tally
     ) -> PCAModel:
-        """Builds the model from the spectrum and the columns' means and variances."""
+        """Builds the model from the spectrum and the columns' means and variances.
+
+        With a leading axis on every array and number, it builds a stack of models.
+        """
         values, axes, rest, resolution = spectrum
-        total = values.sum() + rest
+        total = (values.sum(axis=-1) + rest)[..., None]
         if self.by_fraction:
-            k = int(np.searchsorted(np.cumsum(values), self.output_dim * total * (1 - 1e-12))) + 1
+            k = int(np.sum(np.cumsum(values) < total * self.output_dim * (1 - 1e-12))) + 1
             values, axes, rest = values[:k], axes[:, :k], values[k:].sum()
         axes = _with_fixed_signs(axes)
-        width, k = axes.shape
-        left_out = max(width - k, 1)
+        left_out = max(axes.shape[-2] - axes.shape[-1], 1)
         scale = self.scale_of(mean, variance)
         # Each stored value is off by up to its last digit, unless its column never varies.
-        rounding = tally.epsilon**2 * (variance + mean * mean) * (variance > 0) / (scale * scale)
-        along = np.einsum("ij,ij,i->j", axes, axes, rounding)
-        outside = np.maximum(1 - np.einsum("ij,ij->i", axes, axes), 0) * rounding
+        squares = (variance + mean * mean) * (variance > 0) / (scale * scale)
+        along = np.einsum("...ij,...ij,...i->...j", axes, axes, squares)
+        outside = np.maximum(1 - np.einsum("...ij,...ij->...i", axes, axes), 0) * squares
+        rounding = np.concatenate([along, outside.sum(axis=-1, keepdims=True) / left_out], -1)
         return PCAModel(
-            mean=mean if self.center else np.zeros(width),
+            mean=mean if self.center else np.zeros(mean.shape),
             scale=scale,
             components=axes,
             explained_variance=values,
-            explained_variance_ratio=values / (total or 1),
+            explained_variance_ratio=values / np.where(total > 0, total, 1),
             noise_variance=rest / left_out,
             rotation=self._rotation(axes),
             fill_values=mean,
-            _rounding_variance=np.append(along, outside.sum() / left_out) + resolution,
+            _rounding_variance=(rounding.T * np.square(tally.epsilon) + resolution).T,
             nan_policy=self.nan_policy,
+            standardized=bool(self.standardize),
             aligned=self.align_to is not None,
             feature_names=self.feature_names,
             **tally.fields(),
@@ -112,9 +115,10 @@ class PCAOptions(RowStatistic[SummaryT]):
     def _rotation(self, axes: np.ndarray) -> np.ndarray:
         """The orthogonal R that brings `axes @ R` closest to the earlier model's rotated axes."""
         if self.align_to is None:
-            return np.eye(axes.shape[1])
+            return np.tile(np.eye(axes.shape[-1]), (*axes.shape[:-2], 1, 1))
         target = self.align_to.components @ self.align_to.rotation
-        return linalg.orthogonal_procrustes(axes, target)[0]
+        left, _, right = np.linalg.svd(np.swapaxes(axes, -1, -2) @ target)  # Procrustes.
+        return left @ right
 
 
 def refuse_overflow(variances: np.ndarray) -> np.ndarray:
@@ -126,5 +130,6 @@ def refuse_overflow(variances: np.ndarray) -> np.ndarray:
 def _with_fixed_signs(axes: np.ndarray) -> np.ndarray:
     """Makes each axis's largest entry positive; of entries that tie to rounding, the last."""
     size = np.abs(axes)
-    last = (size >= size.max(axis=0) * (1 - 1e-6))[::-1].argmax(axis=0)
-    return np.ascontiguousarray(axes * np.sign(axes[-1 - last, np.arange(axes.shape[1])]) + 0.0)
+    last = (size >= size.max(axis=-2, keepdims=True) * (1 - 1e-6))[..., ::-1, :].argmax(axis=-2)
+    signs = np.sign(np.take_along_axis(axes, -1 - last[..., None, :], axis=-2))
+    return np.multiply(axes, signs, order="C") + 0.0  # The sum turns -0.0 into 0.0.

@@ -11,18 +11,22 @@ aggregator whose result is the next pass, or the model:
 from __future__ import annotations
 
 import dataclasses
+import functools
+import os
 from collections.abc import Sequence
-from typing import Any
+from concurrent import futures
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 from scipy.linalg import blas
 
 from tft_ext.core.aggregator import Aggregator, Tally
 from tft_ext.core.batch import Batch
 from tft_ext.core.pca import eigen
-from tft_ext.core.pca.columns import Columns, Standardizer
+from tft_ext.core.pca.columns import Columns
 from tft_ext.core.pca.model import PCAOptions, RowStatistic, refuse_overflow
+from tft_ext.core.pca.projector import Projector, Standardizer
 from tft_ext.core.results import PCAModel
 
 MAX_SKETCHES = 7
@@ -32,6 +36,7 @@ MAX_PASSES = MAX_SKETCHES + 2
 MAX_SKETCH_VALUES = 200_000_000
 # Stop when further passes would raise the variances by less than this share, on average.
 _TOLERANCE = 0.006
+_THREADS = min(os.cpu_count() or 1, 4)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -75,7 +80,9 @@ class RandomizedPCA(PCAOptions[Columns]):
         if tally.count:
             self.refuse_empty_columns(summary.center.weight)
         origin = mean if self.center else np.zeros(width)
-        rows = Standardizer(mean, variance, origin, self.scale_of(mean, variance))
+        rows = Standardizer(
+            mean, variance, origin, self.scale_of(mean, variance), self.nan_policy == "mean"
+        )
         spread = np.sqrt(rows.mean_squares())
         if not spread.any():
             nothing = eigen.of_rows(np.empty((0, width)), self.num_axes(width))
@@ -84,7 +91,7 @@ class RandomizedPCA(PCAOptions[Columns]):
         if size == width:
             return Projection.of(plan, np.eye(width))
         # Leaning on the columns that vary most is worth about half a pass.
-        start = np.random.default_rng(self.seed).standard_normal((size, width), np.float32).T
+        start = np.random.default_rng(self.seed).standard_normal((width, size), np.float32)
         start *= (spread / spread.max()).astype(np.float32)[:, None]
         return Sketch.of(plan, eigen.orthonormal(start))
 
@@ -114,25 +121,44 @@ class LaterPass(RowStatistic[Any]):
     plan: Any = None
     basis: Any = None
 
+    single: ClassVar[bool] = False
+
     @classmethod
     def of(cls, plan: Plan, basis: np.ndarray, **more: Any) -> Any:
-        return cls(nan_policy=plan.options.nan_policy, plan=plan, basis=basis, **more)
+        return cls(
+            nan_policy=plan.options.nan_policy, plan=plan, basis=np.ascontiguousarray(basis), **more
+        )
 
     def summary_key(self) -> tuple[Any, ...]:
         return ("sketch",)
 
     def block_size(self, width: int) -> int:
-        return 1 << 22
+        return 1 << 21
+
+    def run_size(self, width: int) -> int:
+        return _THREADS * self.block_size(width)
 
     def start(self, width: int) -> Any:
         return 0.0
 
-    def absorb(self, summary: Any, block: Batch) -> Any:
+    def product(self, block: Batch) -> np.ndarray:
         raise NotImplementedError
+
+    def absorb(self, summary: Any, block: Batch) -> Any:
+        return self.combine(summary, self.product(block))
+
+    def absorb_run(self, summary: Any, run: Sequence[Batch]) -> Any:
+        if not sparse.issparse(run[0].x):
+            return super().absorb_run(summary, run)
+        # SciPy's sparse products use one core, unlike BLAS, but release the interpreter's lock.
+        with futures.ThreadPoolExecutor(_THREADS) as pool:
+            return functools.reduce(self.combine, pool.map(self.product, run), summary)
 
     def combine(self, summary: Any, other: Any) -> Any:
         if not np.ndim(summary):
-            return np.array(other, np.float64)
+            return other.copy()
+        if not summary.flags.writeable:
+            return summary + other
         summary += other
         return summary
 
@@ -141,10 +167,14 @@ class LaterPass(RowStatistic[Any]):
 
     def unpack(self, width: int, arrays: Sequence[np.ndarray]) -> Any:
         (matrix,) = arrays
-        return matrix.copy()
+        return matrix
 
     def solve(self, summary: Any, tally: Tally) -> Any:
         raise NotImplementedError
+
+    @functools.cached_property
+    def _projector(self) -> Projector:
+        return Projector(self.plan.rows, self.basis, self.single)
 
     def _shares(self, block: Batch) -> Any:
         """Each row's share of the total weight, as a column."""
@@ -161,30 +191,33 @@ class Sketch(LaterPass):
     variances: Any = 0.0
     gain: float = 1.0
 
-    def absorb(self, summary: Any, block: Batch) -> Any:
-        rows = self.plan.rows.of(block, single=True)
-        scores = rows.times(self.basis)
+    single: ClassVar[bool] = True
+
+    def product(self, block: Batch) -> np.ndarray:
+        scores, back = self._projector.scores(block.x)
         scores *= self._shares(block)
-        return self.combine(summary, rows.transposed_times(scores))
+        return back(scores)
 
     def solve(self, summary: Any, tally: Tally) -> Sketch | Projection:
         k = self.plan.options.num_axes(len(summary))
-        product = summary.astype(np.float32)
-        ritz, turn = linalg.eigh(blas.sgemm(1.0, self.basis, product, trans_a=True))
+        product = np.empty(summary.shape, np.float32)
+        np.multiply(summary, self.plan.rows.gain[:, None], out=product, casting="same_kind")
+        ritz, turn = linalg.eigh(blas.sgemm(1.0, self.basis.T, product.T, trans_b=True))
         # Nystrom: the covariance is about F F', for F = product @ (basis' product) ** -0.5.
         whiten = turn / np.sqrt(np.maximum(ritz, 1e-6 * ritz[-1]))
-        gram = blas.dsyrk(1.0, summary.T, lower=True)
-        values, mix = linalg.eigh(whiten.T @ eigen.symmetric(gram) @ whiten)
+        factor = blas.sgemm(1.0, whiten.T, product.T)  # F'
+        values, mix = linalg.eigh(blas.ssyrk(1.0, factor, lower=True))
         variances = np.maximum(values[-k:], 1e-6 * values[-1])  # Below that is float32's rounding.
         gain = float(np.mean(1 - self.variances / variances))
         # The gains fall about geometrically, so those to come add up to gain**2 / fall.
         converged = gain < _TOLERANCE / 4 or gain**2 < _TOLERANCE * (self.gain - gain)
         if converged or self.number == MAX_SKETCHES:
-            best = (whiten @ mix)[:, ::-1][:, : k + 8]
-            return Projection.of(self.plan, eigen.orthonormal(blas.dgemm(1.0, summary, best)))
+            best = blas.sgemm(1.0, mix[:, ::-1][:, : k + 8].T, factor).T
+            return Projection.of(self.plan, eigen.orthonormal(best.astype(np.float64)))
+        del factor
         # Iterating on covariance - shift, which the leading variances still dominate, widens
         # their lead over the rest (Feng and others, 2024).
-        product -= max(ritz[0], 0) / 2 * self.basis
+        product -= np.float32(max(ritz[0], 0) / 2) * self.basis
         basis = eigen.orthonormal(product)
         return Sketch.of(self.plan, basis, number=self.number + 1, variances=variances, gain=gain)
 
@@ -193,10 +226,9 @@ class Sketch(LaterPass):
 class Projection(LaterPass):
     """The covariance of the scores on `basis`, whose eigenvalues are true variances."""
 
-    def absorb(self, summary: Any, block: Batch) -> Any:
-        scores = self.plan.rows.of(block, single=False).times(self.basis)
-        scores *= np.sqrt(self._shares(block))
-        return self.combine(summary, blas.dsyrk(1.0, scores.T, lower=True))
+    def product(self, block: Batch) -> np.ndarray:
+        scores = self._projector.scores(block.x)[0] * np.sqrt(self._shares(block))
+        return blas.dsyrk(1.0, scores.T, lower=True)
 
     def solve(self, summary: Any, tally: Tally) -> PCAModel:
         options, rows = self.plan.options, self.plan.rows
