@@ -51,7 +51,7 @@ class GaussianMixture(MixtureAggregator):
         return self.result(self._solve_summary(parts, summary, tally)[0], tally, "log_likelihood")
 
     def fit(self, batch: Batch) -> Mixture:
-        """Finishes with a step on the rows themselves, and scores them exactly."""
+        """Finishes with steps on the rows themselves, and scores them exactly."""
         batch, tally = self.screened(batch)
         if not tally.count:
             return self.solve(self.start(batch.width), tally)
@@ -61,8 +61,8 @@ class GaussianMixture(MixtureAggregator):
         if summary.cells:
             tables = Tables(normalized(rows), self.diagonal, self.num_components)
             # A sample that needed no second step shows that the cells were as good as the rows.
-            settled = len(summary.cells[0].sample) > 0 and outcome.steps <= 1
-            exact = maximize(tables, floors, outcome, 1e-3, 0 if settled else 1)
+            steps = int(outcome.steps > 1) if len(summary.cells[0].sample) else 10
+            exact = maximize(tables, floors, outcome, 1e-3, steps)
             outcome = exact._replace(converged=outcome.converged)
         return self.result(outcome, tally, "log_likelihood")
 
