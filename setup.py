@@ -20,6 +20,7 @@ setup(
         "scipy>=1.13,<2",
         "tensorflow>=2.21,<2.22",
         "tensorflow-transform>=1.21,<1.22",
+        "threadpoolctl>=3.5",
     ],
     extras_require={
         "test": [

@@ -14,6 +14,7 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
+import threadpoolctl
 from apache_beam.io.filesystems import FileSystems
 from pyarrow import parquet
 
@@ -102,7 +103,9 @@ class _Score(beam.DoFn):
         attempt = paths.join(self._folder, "tmp", f"{uuid.uuid4().hex}.parquet")
         random = np.random.default_rng(part.number)
         sample = None
-        with contextlib.closing(_Writer(attempt)) as writer:
+        # Scoring is many small products, for which BLAS's threads only wait on each other.
+        one_thread = threadpoolctl.threadpool_limits(1, "blas")
+        with one_thread, contextlib.closing(_Writer(attempt)) as writer:
             for rows in part.read(self._layout, "Scoring", carry=True):
                 n = len(rows.x)
                 keys = None if rows.keys is None else _as_objects(rows.keys)
