@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench fuzz
 
 demo: .venv/test.stamp
 	$(BIN)/python pipelines/digits.py out/demo
@@ -20,6 +20,9 @@ lint: .venv/test.stamp
 # ONLY="pca serving" runs the benchmarks whose names hold one of the words.
 bench: .venv/test.stamp .venv/bench.stamp
 	$(BIN)/python -m benchmarks $(ONLY)
+
+fuzz: .venv/test.stamp .venv/fuzz.stamp
+	$(BIN)/python -m tests.fuzz.readers -max_total_time=120
 
 include integration.mk
 

@@ -34,6 +34,7 @@ setup(
             "ruff",
             "scikit-learn",
         ],
+        "fuzz": ["atheris"],
         "bench": ["pypmc", "pyspark", "stonesoup"],
     },
 )

@@ -205,16 +205,16 @@ class Sketch(LaterPass):
         ritz, turn = linalg.eigh(blas.sgemm(1.0, self.basis.T, product.T, trans_b=True))
         # Nystrom: the covariance is about F F', for F = product @ (basis' product) ** -0.5.
         whiten = turn / np.sqrt(np.maximum(ritz, 1e-6 * ritz[-1]))
-        factor = blas.sgemm(1.0, whiten.T, product.T)  # F'
-        values, mix = linalg.eigh(blas.ssyrk(1.0, factor, lower=True))
+        parts = np.array_split(product, len(product) // 4096 + 1)
+        gram = sum(blas.ssyrk(1.0, blas.sgemm(1.0, whiten.T, p.T), lower=True) for p in parts)
+        values, mix = linalg.eigh(gram)
         variances = np.maximum(values[-k:], 1e-6 * values[-1])  # Below that is float32's rounding.
         gain = float(np.mean(1 - self.variances / variances))
         # The gains fall about geometrically, so those to come add up to gain**2 / fall.
         converged = gain < _TOLERANCE / 4 or gain**2 < _TOLERANCE * (self.gain - gain)
         if converged or self.number == MAX_SKETCHES:
-            best = blas.sgemm(1.0, mix[:, ::-1][:, : k + 8].T, factor).T
+            best = blas.sgemm(1.0, (whiten @ mix[:, ::-1][:, : k + 8]).T, product.T).T
             return Projection.of(self.plan, eigen.orthonormal(best.astype(np.float64)))
-        del factor
         # Iterating on covariance - shift, which the leading variances still dominate, widens
         # their lead over the rest (Feng and others, 2024).
         product -= np.float32(max(ritz[0], 0) / 2) * self.basis
