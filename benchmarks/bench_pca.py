@@ -122,7 +122,7 @@ def bench_unusual_inputs():
             "20 PCAs",
             "100k x 32 each",
             dataset(100_000, 640),
-            twenty(ours),
+            twenty(lambda i, k: analyzers.pca(i["x"], k, tf.float32)),
             "tft.pca",
             twenty(theirs),
         ),

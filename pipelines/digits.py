@@ -97,9 +97,7 @@ def main(folder):
     print(
         f"{mixture.count:,} Gaussians became {mixture.num_active}, {mixture.distance:.2f} nats away."
     )
-    print(
-        f"Without seeing a label, {agreement:.1%} of the images joined a group led by their digit."
-    )
+    print(f"With no labels, {agreement:.1%} of the images joined a group led by their digit.")
     print(f"The transform is in {folder}, and the figure is {picture}.")
     return explained, agreement
 

@@ -1,4 +1,4 @@
-"""A PCA for each digit from Arrow batches, with no TensorFlow: `python pipelines/plain_beam.py DIR`.
+"""A PCA for each digit from Arrow batches, in plain Beam: `python pipelines/plain_beam.py DIR`.
 
 The data is the test set of Alpaydin and Kaynak's optical digits, which scikit-learn ships.
 """

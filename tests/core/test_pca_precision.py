@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from tests.oracles import assert_matches_svd, assert_same, falling
 from tft_ext import local
 from tft_ext.core.batch import Batch
-from tft_ext.core.pca import eigen, single
+from tft_ext.core.pca import centering, eigen, single
 from tft_ext.core.statistics import aggregator_for
 
 N, D = 9000, 200
@@ -66,8 +66,17 @@ def test_weighted_float32_input_matches_the_svd(name):
 
 @pytest.mark.parametrize(("name", "loud"), [("embeddings", []), ("a few loud columns", [0, 1])])
 def test_ordinary_input_takes_the_fast_products(name, loud):
-    *_, found = single.moments([Batch(INPUTS[name]().astype(np.float32))], 16)
-    assert found.tolist() == loud
+    run = [Batch(INPUTS[name]().astype(np.float32))]
+    sample = centering.sample_of(run)
+    _, scatter, squares = centering.products_about(sample, run, np.float32)
+    assert single.loud_columns(scatter, squares, sample, 16).tolist() == loud
+
+
+def test_a_sample_that_misses_the_mean_does_no_harm():
+    x, weights = falling(N, 40), np.full(N, 1e-30)
+    x[1::1000] += 1e9  # Nearly all the weight is in rows that no sample takes.
+    weights[1::1000] = 1
+    assert_matches_svd(local.pca_model(x, 3, weights=weights), x[1::1000], rtol=1e-9)
 
 
 def test_a_block_that_needs_float64_gets_it_among_others_that_do_not():

@@ -22,13 +22,13 @@ _CLUSTER_FANOUT = 16
 
 
 class BytesCoder(experimental.PTransformAnalyzerCacheCoder):
-    """Accumulators travel encoded, so a cache entry is the element itself."""
+    """Accumulators travel encoded, under the key None, so a cache entry is an element's value."""
 
-    def encode_cache(self, cache: bytes) -> bytes:
-        return cache
+    def encode_cache(self, cache: tuple[None, bytes]) -> bytes:
+        return cache[1]
 
-    def decode_cache(self, encoded_cache: bytes) -> bytes:
-        return encoded_cache
+    def decode_cache(self, encoded_cache: bytes) -> tuple[None, bytes]:
+        return None, encoded_cache
 
 
 class Summarize(beam.PTransform):
@@ -44,7 +44,7 @@ class Summarize(beam.PTransform):
     __str__ = __repr__
 
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
-        return combine.summarize(batches, _for_runner(self._job, batches)) | beam.Values()
+        return combine.summarize(batches, _for_runner(self._job, batches))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,8 +56,8 @@ class Output:
     layout: Layout
     names: tuple[str, ...]
 
-    def of_encoded(self, encoded: bytes | None, temp_dir: str) -> Any:
-        accumulator = self.job.merged([encoded] if encoded else [])
+    def of_encoded(self, item: tuple[None, bytes] | None, temp_dir: str) -> Any:
+        accumulator = self.job.merged([item[1]] if item else [])
         result = self.job.finish(self.job.aggregator.add(accumulator, self.no_rows))
         if not accumulator.tally.count:
             name = self.job.name or self.job.function
@@ -97,7 +97,7 @@ class Finish(tft_beam.experimental.PTransformAnalyzer):
         else:
             # TFT flattens the spans if it has a cache. If not, one accumulator need not move again.
             if parts.producer and isinstance(parts.producer.transform, beam.Flatten):
-                parts = combine.merge(parts | beam.WithKeys(0), job) | beam.Values()
+                parts = combine.merge(parts, job)
             found = parts | beam.Map(output.of_encoded, temp_dir)
         # As a side input, so that there are outputs also when nothing was found.
         tag = beam.FlatMap(output.tagged, beam.pvalue.AsList(found), temp_dir)

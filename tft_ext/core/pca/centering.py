@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import blas
@@ -58,6 +59,42 @@ def centered(block: Batch) -> tuple[Center, np.ndarray]:
     if weights is not None:
         z *= np.sqrt(weights)[:, None]
     return Center(total, shift, offset), z
+
+
+class Products(NamedTuple):
+    """A run's centre, its scatter's lower triangle, and the squares that were summed for that."""
+
+    center: Center
+    scatter: np.ndarray
+    squares: np.ndarray
+
+
+def sample_of(run: Sequence[Batch]) -> np.ndarray:
+    """About 64 rows from all over the run."""
+    step = max(sum(map(len, run)) // 64, 1) | 1
+    return np.concatenate([block.x[::step] for block in run])
+
+
+def products_about(sample: np.ndarray, run: Sequence[Batch], dtype: Any) -> Products | None:
+    """Takes one subtraction, where `centered` takes two. None if the sample missed the mean."""
+    width, total = run[0].width, sum(block.total_weight for block in run)
+    syrk, syr, gemv = blas.get_blas_funcs(("syrk", "syr", "gemv"), dtype=dtype)
+    scatter, sums = np.zeros((width, width), dtype, order="F"), np.zeros(width)
+    scratch = np.empty((max(map(len, run)), width), dtype)  # Reused, so it stays in cache.
+    with np.errstate(over="ignore", invalid="ignore"):
+        shift = sample[0] + (sample - sample[0]).mean(axis=0, dtype=dtype)  # Exact if constant.
+        for block in run:
+            z, roots = np.subtract(block.x, shift, out=scratch[: len(block)]), np.ones(len(block))
+            if block.weights is not None:
+                roots = np.sqrt(block.weights).astype(dtype)
+                z *= roots[:, None]
+            scatter = syrk(1.0, z.T, 1.0, scatter, lower=True, overwrite_c=True)
+            sums += gemv(1.0, z.T, roots)
+        squares = scatter.diagonal().astype(np.float64)
+        scatter = syr(-1.0, sums / np.sqrt(total), a=scatter, lower=True, overwrite_a=True)
+        if not (squares <= 4 * scatter.diagonal()).all():  # The correction cancelled.
+            return None
+    return Products(Center(total, shift.astype(np.float64), sums / total), scatter, squares)
 
 
 def centered_with_gaps(

@@ -15,7 +15,7 @@ from scipy.linalg import blas
 
 from tft_ext.core.batch import Batch
 from tft_ext.core.pca import single
-from tft_ext.core.pca.centering import Center, centered_with_gaps
+from tft_ext.core.pca.centering import Center, centered_with_gaps, sample_of
 from tft_ext.core.pca.eigen import symmetric
 from tft_ext.core.pca.moments import Moments
 
@@ -38,7 +38,7 @@ class Pairs:
                 zm = blas.sgemm(1.0, z.T, m.T, trans_b=True)
                 zz = blas.ssyrk(1.0, z.T, lower=True)
             squares = zz.diagonal().astype(np.float64)
-            loud = single.loud_columns(zz, squares, single.sample_of([block]), axes)
+            loud = single.loud_columns(zz, squares, sample_of([block]), axes)
             if loud is not None and not len(loud):
                 sums = zz, zm, blas.ssyrk(1.0, m.T, lower=True)
                 return cls(center, *(part.astype(np.float64) for part in sums))

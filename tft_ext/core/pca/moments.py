@@ -11,7 +11,7 @@ from scipy.linalg import blas, lapack
 
 from tft_ext.core.batch import Batch
 from tft_ext.core.pca import single
-from tft_ext.core.pca.centering import Center, centered, shifted_sparse
+from tft_ext.core.pca.centering import Center, centered, products_about, sample_of, shifted_sparse
 
 # After float32 proves too coarse, this many runs go straight to float64.
 _BACK_OFF = 12
@@ -35,15 +35,14 @@ class Moments:
         """Adds rows. `axes` is as for `single.loud_columns`; None rules out float32 products."""
         self.runs_in_double -= 1
         if axes is not None and self.runs_in_double < 0 and single.applies(run):
-            found = single.moments(run, axes)
-            if found is not None:
-                center, scatter, loud = found
-                if len(loud):
-                    scatter[loud, :] = scatter[:, loud] = 0
-                    center = self._add_columns(run, loud)
-                self.add_scatter(center, scatter)
+            if self._add_in_single(run, axes):
                 return
             self.runs_in_double = _BACK_OFF
+        if sum(map(len, run)) > max(single.MIN_ROWS, self.width // 2):
+            found = products_about(sample_of(run), run, np.float64)
+            if found is not None:
+                self.add_scatter(found.center, found.scatter)
+                return
         for block in run:
             center, z = centered(block)
             self._add_rows(z if len(z) > 1 else z[:0])
@@ -101,6 +100,22 @@ class Moments:
         if body.ndim == 2:
             return cls(width, center, rows=[body])
         return cls(width, center, lapack.dtpttr(width, body, "L")[0])
+
+    def _add_in_single(self, run: Sequence[Batch], axes: int) -> bool:
+        """Adds the run with float32 products, or returns False if they are not enough."""
+        sample = sample_of(run)
+        found = products_about(sample, run, np.float32)
+        if found is None:
+            return False
+        center, scatter, squares = found
+        loud = single.loud_columns(scatter, squares, sample, axes)
+        if loud is None:
+            return False
+        if len(loud):
+            scatter[loud, :] = scatter[:, loud] = 0
+            center = self._add_columns(run, loud)
+        self.add_scatter(center, scatter)
+        return True
 
     def _add_center(self, other: Center) -> None:
         if self.center is None:

@@ -12,13 +12,11 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import os
 from collections.abc import Sequence
-from concurrent import futures
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 from scipy.linalg import blas
 
 from tft_ext.core.aggregator import Aggregator, Tally
@@ -36,7 +34,6 @@ MAX_PASSES = MAX_SKETCHES + 2
 MAX_SKETCH_VALUES = 200_000_000
 # Stop when further passes would raise the variances by less than this share, on average.
 _TOLERANCE = 0.006
-_THREADS = min(os.cpu_count() or 1, 4)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -133,10 +130,7 @@ class LaterPass(RowStatistic[Any]):
         return ("sketch",)
 
     def block_size(self, width: int) -> int:
-        return 1 << 21
-
-    def run_size(self, width: int) -> int:
-        return _THREADS * self.block_size(width)
+        return 1 << 22
 
     def start(self, width: int) -> Any:
         return 0.0
@@ -146,13 +140,6 @@ class LaterPass(RowStatistic[Any]):
 
     def absorb(self, summary: Any, block: Batch) -> Any:
         return self.combine(summary, self.product(block))
-
-    def absorb_run(self, summary: Any, run: Sequence[Batch]) -> Any:
-        if not sparse.issparse(run[0].x):
-            return super().absorb_run(summary, run)
-        # SciPy's sparse products use one core, unlike BLAS, but release the interpreter's lock.
-        with futures.ThreadPoolExecutor(_THREADS) as pool:
-            return functools.reduce(self.combine, pool.map(self.product, run), summary)
 
     def combine(self, summary: Any, other: Any) -> Any:
         if not np.ndim(summary):

@@ -10,55 +10,21 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from tft_ext.core.batch import Batch
-from tft_ext.core.pca.centering import Center
 
 _MARGIN = 100.0
 # Counts and flags repeat their products, whose rounding then adds up instead of averaging out.
 _REPEATS_PENALTY = 20.0
 # Fewer rows or columns than this gain nothing, and average less of the rounding away.
-_MIN_ROWS = 2048
+MIN_ROWS = 2048
 _MIN_WIDTH = 32
 
 
 def applies(run: Sequence[Batch]) -> bool:
     x = run[0].x
-    return x.dtype == np.float32 and x.shape[1] >= _MIN_WIDTH and sum(map(len, run)) >= _MIN_ROWS
-
-
-def sample_of(run: Sequence[Batch]) -> np.ndarray:
-    """About 64 rows from all over the run."""
-    step = max(sum(map(len, run)) // 64, 1) | 1
-    return np.concatenate([block.x[::step] for block in run])
-
-
-def moments(run: Sequence[Batch], axes: int) -> tuple[Center, np.ndarray, np.ndarray] | None:
-    """The centre, the lower triangle of the scatter, and the columns to redo in float64.
-
-    None if float32 is not enough. `axes` is as for `loud_columns`.
-    """
-    width, sample = run[0].width, sample_of(run)
-    scatter, sums = np.zeros((width, width), np.float32, order="F"), np.zeros(width)
-    scratch = np.empty((max(map(len, run)), width), np.float32)  # Reused, so it stays in cache.
-    total = sum(block.total_weight for block in run)
-    with np.errstate(over="ignore", invalid="ignore"):
-        shift = sample[0] + (sample - sample[0]).mean(axis=0)
-        for block in run:
-            z, roots = np.subtract(block.x, shift, out=scratch[: len(block)]), np.ones(len(block))
-            if block.weights is not None:
-                roots = np.sqrt(block.weights).astype(np.float32)
-                z *= roots[:, None]
-            scatter = blas.ssyrk(1.0, z.T, 1.0, scatter, lower=True, overwrite_c=True)
-            sums += blas.sgemv(1.0, z.T, roots)
-        squares = scatter.diagonal().astype(np.float64)
-        scatter = blas.ssyr(-1.0, sums / np.sqrt(total), a=scatter, lower=True, overwrite_a=True)
-        if not (squares <= 4 * scatter.diagonal()).all():
-            return None  # The sample missed the mean, so the correction cancelled.
-    loud = loud_columns(scatter, squares, sample, axes)
-    center = Center(total, shift.astype(np.float64), sums / total)
-    return None if loud is None else (center, scatter, loud)
+    return x.dtype == np.float32 and x.shape[1] >= _MIN_WIDTH and sum(map(len, run)) >= MIN_ROWS
 
 
 def loud_columns(
