@@ -63,3 +63,21 @@ def bench_keys():
             times[1],
             target,
         )
+
+
+def bench_mixture_keys():
+    columns = {"x": spectra.embeddings(100_000, 8), "key": np.arange(100_000) % 1000}
+    times = tft_runs.race(
+        tft_runs.Dataset(columns),
+        lambda i: analyzers.gaussian_mixture_per_key(i["x"], i["key"], 3).models.means,
+        lambda i: analyzers.gaussian_mixture(i["x"], 3).means,
+        rounds=1,
+    )
+    yield Row(
+        "gaussian_mixture, 1,000 keys",
+        "analyzer",
+        "100k x 8, K = 3",
+        times[0],
+        "one global fit",
+        times[1],
+    )

@@ -51,6 +51,7 @@ def race(*contenders, rounds=3, calls=1):
     for _ in range(rounds):
         for contender, record in zip(contenders, times, strict=True):
             gc.collect()
+            time.sleep(0.1)  # The last contender's BLAS threads spin for a while.
             start = time.perf_counter()
             for _ in range(calls):
                 contender()

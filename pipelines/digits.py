@@ -94,9 +94,7 @@ def main(folder):
     agreement = sum(np.bincount(group, minlength=1).max() for group in groups) / len(digits)
     explained = model.explained_variance_ratio.sum()
     print(f"{AXES} of 64 axes explain {explained:.1%} of the variance of {model.count:,} images.")
-    print(
-        f"{mixture.count:,} Gaussians became {mixture.num_active}, {mixture.distance:.2f} nats away."
-    )
+    print(f"{mixture.count:,} Gaussians became {GROUPS}, {mixture.distance:.2f} nats away.")
     print(f"With no labels, {agreement:.1%} of the images joined a group led by their digit.")
     print(f"The transform is in {folder}, and the figure is {picture}.")
     return explained, agreement

@@ -1,6 +1,8 @@
 """The plain Beam transforms against the in-memory functions."""
 
+import gc
 import pickle
+import tempfile
 
 import apache_beam as beam
 import numpy as np
@@ -165,3 +167,16 @@ def test_options_are_checked_shown_and_typed():
     shown = {item.key: item.value for item in DisplayData.create_from(transform).items}
     assert shown.items() >= {"output_dim": 2, "standardize": True, "columns": "a, b"}.items()
     assert (beam.Pipeline("FnApiRunner") | beam.Create([X]) | transform).element_type is PCAModel
+
+
+def test_large_values_pass_through_files_that_end_with_the_pipeline(run, tmp_path, monkeypatch):
+    folder = tmp_path / "scratch"
+    folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    x = falling(600, 1100, 4)
+    count = beam.Map(lambda model: (model, len(list(folder.glob("tft_ext-*/*")))))
+    ((model, files),) = run(np.split(x, 3), ComputePCA(2, solver="randomized") | count)
+    assert_same(model, local.pca_model(x, 2), 1e-5)
+    gc.collect()
+    assert files > 3
+    assert list(folder.glob("tft_ext-*")) == []

@@ -55,7 +55,7 @@ class _Statistic(beam.PTransform):
 
     def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
         has_rows = beam.Filter(elements.has_rows, self._job.keyed)
-        results = combine.fit(pcoll | has_rows, self._job.on(pcoll.pipeline))
+        results = combine.fit(pcoll | has_rows, self._job.on(pcoll))
         return results if self._job.keyed else results | beam.Values()
 
     def display_data(self) -> dict[str, Any]:

@@ -73,7 +73,7 @@ def test_ordinary_input_takes_the_fast_products(name, loud):
 
 
 def test_a_sample_that_misses_the_mean_does_no_harm():
-    x, weights = falling(N, 40), np.full(N, 1e-30)
+    x, weights = falling(N, 40), np.full(N, 1e-60)
     x[1::1000] += 1e9  # Nearly all the weight is in rows that no sample takes.
     weights[1::1000] = 1
     assert_matches_svd(local.pca_model(x, 3, weights=weights), x[1::1000], rtol=1e-9)

@@ -11,6 +11,7 @@ from tensorflow_transform.beam import impl_test, tft_unit
 from tests import support
 from tests.oracles import assert_matches_svd, assert_same, blobs, falling
 from tft_ext import analyzers, local, mappers
+from tft_ext._tft import analyzer
 
 
 class OnEmbeddedRunner(tft_unit.TransformTestCase):
@@ -244,3 +245,21 @@ def test_bad_data_fails_the_job_by_name(tmp_path, x, message):
 
     with pytest.raises(Exception, match=message):
         support.analyze(preprocessing_fn, {"x": np.float32(x)}, tmp_path)
+
+
+def test_more_keys_than_the_saved_model_holds_fail_the_job(tmp_path, monkeypatch):
+    def preprocessing_fn(inputs):
+        return {"scores": mappers.compute_and_apply_pca(inputs["x"], 1, key=inputs["key"])}
+
+    monkeypatch.setattr(analyzer, "MAX_RESULT_BYTES", 10_000)
+    with pytest.raises(Exception, match=r"pca_model_per_key: there are more than \d+ keys"):
+        support.analyze(preprocessing_fn, {"x": POINTS, "key": np.arange(N)}, tmp_path)
+
+
+def test_all_inputs_as_the_mapping(tmp_path):
+    def preprocessing_fn(inputs):
+        return {"scores": mappers.compute_and_apply_pca(inputs, 2, name="all")}
+
+    columns = dict(zip("zebraolyq", falling(50, 9).T, strict=True))
+    scores = support.analyze(preprocessing_fn, columns, tmp_path)(columns)["scores"]
+    assert_allclose(scores, local.apply_pca(columns, local.pca_model(columns, 2)), atol=1e-6)

@@ -1,6 +1,7 @@
 """What is known while tracing: shapes, types and mistakes."""
 
 import tempfile
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -82,6 +83,9 @@ MISTAKES = [
     (lambda x, w: analyzers.pca_model(x, weights=w), [rows(3), rows(3)], "weights has shape"),
     (lambda x: analyzers.pca_model(x, 2), [rows(200_000)], 'solver="randomized"'),
     (analyzers.pca_model, [rows(19_000)], "SavedModel has room for 2.00 GB"),
+    (lambda x: analyzers.pca_model(x, 500, solver="randomized"), [rows(10**6)], "a sketch for 500"),
+    (lambda x: analyzers.gaussian_mixture(x, 5000), [rows(3)], "the limit is 1024"),
+    (lambda x: analyzers.gaussian_mixture(x, 100), [rows(5000)], "too large|has room for"),
     (together_too_large, [rows(12_000)], "SavedModel has room for 0.85 GB"),
     (lambda x: analyzers.gaussian_mixture(x, 0), [rows(3)], "gaussian_mixture: num_components"),
     (lambda x: analyzers.gaussian_mixture(x, 2), [tf.SparseTensorSpec([None, 3])], "x is sparse"),
@@ -113,8 +117,12 @@ MISTAKES = [
 
 @pytest.mark.parametrize(("function", "specs", "message"), MISTAKES)
 def test_a_mistake_is_refused_while_tracing(function, specs, message):
+    tracemalloc.start()
     with pytest.raises(ValueError, match=message):
         trace(function, *specs)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6  # Also past a limit of size.
 
 
 def test_an_analyzer_outside_a_graph_points_to_local():

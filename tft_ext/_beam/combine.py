@@ -43,9 +43,9 @@ class Job:
     def errors(self) -> Any:
         return checks.errors_of(self.function, self.name)
 
-    def on(self, pipeline: beam.Pipeline) -> "Job":
-        """This job with what it needs to run in that pipeline."""
-        return dataclasses.replace(self, scratch_folder=scratch.folder_for(pipeline))
+    def on(self, pcoll: beam.PCollection) -> "Job":
+        """This job with what it needs to run on that input."""
+        return dataclasses.replace(self, scratch_folder=scratch.folder_for(pcoll))
 
     def encoded(self, accumulator: Accumulator[Any]) -> Any:
         with self.errors():

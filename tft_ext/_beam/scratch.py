@@ -27,12 +27,12 @@ def is_local(pipeline: beam.Pipeline) -> bool:
     return type(pipeline.runner).__name__.endswith(("FnApiRunner", "DirectRunner"))
 
 
-def folder_for(pipeline: beam.Pipeline) -> str | None:
-    """A private folder that lasts as long as the pipeline, or None on a cluster."""
-    if not is_local(pipeline):
+def folder_for(pcoll: beam.PCollection) -> str | None:
+    """A private folder that lasts as long as the pipeline. None on a cluster, or for a stream."""
+    if not (is_local(pcoll.pipeline) and pcoll.is_bounded):
         return None
     folder = tempfile.mkdtemp(prefix="tft_ext-")
-    weakref.finalize(pipeline, _remove, folder, os.getpid())
+    weakref.finalize(pcoll.pipeline, _remove, folder, os.getpid())
     return folder
 
 

@@ -107,4 +107,4 @@ class Finish(tft_beam.experimental.PTransformAnalyzer):
 
 def _for_runner(job: combine.Job, pcoll: beam.PCollection) -> combine.Job:
     fanout = None if scratch.is_local(pcoll.pipeline) else _CLUSTER_FANOUT
-    return dataclasses.replace(job.on(pcoll.pipeline), fanout=fanout)
+    return dataclasses.replace(job.on(pcoll), fanout=fanout)

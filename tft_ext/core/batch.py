@@ -35,7 +35,7 @@ class Batch:
         return self.x.shape[0]
 
     def __getitem__(self, rows: slice | np.ndarray) -> Batch:
-        return Batch(*[None if part is None else part[rows] for part in self._parts()])
+        return Batch(*[None if part is None else _rows_of(part, rows) for part in self._parts()])
 
     def _parts(self) -> tuple[Any, ...]:
         return self.x, self.weights, self.covariances, self.keys
@@ -143,6 +143,17 @@ def screen(batch: Batch, nan_policy: str, names: Sequence[str] | None) -> tuple[
 def column_name(index: int, names: Sequence[str] | None) -> str:
     """How messages refer to a column."""
     return f"column {index}" if names is None else f"column {names[index]!r}"
+
+
+def _rows_of(part: Any, rows: slice | np.ndarray) -> Any:
+    if isinstance(part, np.ndarray) or not isinstance(rows, slice) or rows.step is not None:
+        return part[rows]
+    # SciPy's own slicing looks at every entry, which is several times slower.
+    start, stop, _ = rows.indices(part.shape[0])
+    ends = part.indptr[start : max(start, stop) + 1]
+    stored = slice(ends[0], ends[-1])
+    arrays = part.data[stored], part.indices[stored], ends - ends[0]
+    return sparse.csr_array(arrays, (len(ends) - 1, part.shape[1]))
 
 
 def _all_between(

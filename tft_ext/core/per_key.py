@@ -26,11 +26,12 @@ class Groups:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ForEachKey(Aggregator[Groups, PerKey[Any]]):
-    """Attributes:
+    """One accumulator that holds one of `inner`'s for each key.
 
-    inner: the aggregator for all rows together.
-    keyed_options: options of `inner` that are earlier per-key results, such as a warm start.
-    max_keys: more keys than this are refused as soon as they are met.
+    Attributes:
+      inner: the aggregator for all rows together.
+      keyed_options: options of `inner` that are earlier per-key results, such as a warm start.
+      max_keys: more keys than this are refused as soon as they are met.
     """
 
     inner: Aggregator[Any, Any]
