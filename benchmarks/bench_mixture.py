@@ -115,8 +115,13 @@ def _fit_rows(name, x, k, kind):
         ("local", in_memory, 5, f"{fits[0].log_likelihood - peer.score(x):+.3f} nats a row"),
         ("analyzer", analyzer, 2, f"TFT's floor is {floor:.2f} s"),
     ]:
-        aim = target if x.shape[1] <= 16 else None
+        aim = target if x.shape[1] <= 16 and k <= 20 else None
         yield Row(feature, interface, size, ours, "scikit-learn", theirs, aim, note=note)
+
+
+def bench_many_components():
+    x = clustered_rows(100_000, 8, 200, 8, np.random.default_rng(106))[0]
+    yield from _fit_rows("gap 8", np.float32(x), 200, "full")
 
 
 def bench_ten_times_the_rows():
@@ -139,7 +144,7 @@ def bench_ten_times_the_rows():
         size = f"{10 * len(batch):,} x {batch.width}"
         goals = [("time", "s", 1 / 11), ("accumulator", "MB", 1), ("peak memory", "MB", None)]
         for (what, unit, target), large, small in zip(goals, *figures, strict=True):
-            yield Row(f"{feature}, {what}", "core", size, large, "a tenth", small, target, unit)
+            yield Row(f"{feature}, {what}", "aggregator", size, large, "a tenth", small, target, unit)
 
 
 def _stream(aggregator, batch, repeat):

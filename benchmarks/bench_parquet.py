@@ -63,7 +63,7 @@ def compare(paths, folder, name, peer, target):
     size = f"{FILES * ROWS_PER_FILE:,} x {WIDTH} in 2 GB of Parquet, k = {K}"
     seconds = statistics.median([first, *later])
     note = f"its variances differ by {error:.0e}"
-    return Row("PCA", "Beam", size, seconds, name, theirs, target, note=note)
+    return Row("PCA", "plain Beam", size, seconds, name, theirs, target, note=note)
 
 
 def bench_incremental():
