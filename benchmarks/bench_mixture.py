@@ -144,7 +144,9 @@ def bench_ten_times_the_rows():
         size = f"{10 * len(batch):,} x {batch.width}"
         goals = [("time", "s", 1 / 11), ("accumulator", "MB", 1), ("peak memory", "MB", None)]
         for (what, unit, target), large, small in zip(goals, *figures, strict=True):
-            yield Row(f"{feature}, {what}", "aggregator", size, large, "a tenth", small, target, unit)
+            yield Row(
+                f"{feature}, {what}", "aggregator", size, large, "a tenth", small, target, unit
+            )
 
 
 def _stream(aggregator, batch, repeat):

@@ -25,10 +25,18 @@ def page():
 
 def entry(name, value):
     if hasattr(value, "__dataclass_fields__"):
-        shared = [prose(base).split("\n\n", 1)[1] for base in value.__mro__ if base.__name__ == "Model"]
-        return [f"### `{name}`", prose(value), *(text.removeprefix("Attributes:\n\n") for text in shared)]
+        shared = [
+            prose(base).split("\n\n", 1)[1] for base in value.__mro__ if base.__name__ == "Model"
+        ]
+        return [
+            f"### `{name}`",
+            prose(value),
+            *(text.removeprefix("Attributes:\n\n") for text in shared),
+        ]
     signature = inspect.signature(value.__init__ if inspect.isclass(value) else value)
-    bare = [p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"]
+    bare = [
+        p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
+    ]
     return [f"### `{name}`", f"`{name}{inspect.Signature(bare)}`", prose(value)]
 
 

@@ -56,11 +56,11 @@ class ForEachKey(Aggregator[Groups, PerKey[Any]]):
         return Groups(Accumulator(width, self.inner.start(width)))
 
     def absorb(self, summary: Groups, block: Batch) -> Groups:
-        if block.keys is None:
-            raise ValueError("key is None.")
         if block.weights is not None and not block.weights.all():
             block = block[block.weights != 0]
         keys, block = block.keys, dataclasses.replace(block, keys=None)
+        if keys is None:
+            raise ValueError("key is None.")
         overall = summary.overall.tally
         omitted = overall.num_omitted
         self.inner.flush(self.inner.add(summary.overall, block))

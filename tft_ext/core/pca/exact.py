@@ -162,13 +162,12 @@ class ExactPCA(_SecondMoments, PCAOptions[Sums]):
         return self.model(*self._decompose(summary, tally), tally)
 
     def solve_all(self, summaries: Sequence[Sums], tallies: Sequence[Tally]) -> PCAModel:
-        spectra, *columns = zip(*map(self._decompose, summaries, tallies), strict=True)
-        spectrum = eigen.Spectrum(*map(np.array, zip(*spectra, strict=True)))
-        counts = (
-            np.array([getattr(t, f.name) for t in tallies]) for f in dataclasses.fields(Tally)
+        spectra, means, variances = zip(*map(self._decompose, summaries, tallies), strict=True)
+        parts: Any = map(np.array, zip(*spectra, strict=True))
+        counts: Any = (np.array([getattr(t, name) for t in tallies]) for name in Tally.__slots__)
+        return self.model(
+            eigen.Spectrum(*parts), np.array(means), np.array(variances), Tally(*counts)
         )
-        mean, variance = map(np.array, columns)
-        return self.model(spectrum, mean, variance, Tally(*counts))
 
     def _decompose(
         self, summary: Sums, tally: Tally
