@@ -12,7 +12,7 @@ setup(
     python_requires=">=3.10",
     install_requires=[
         "apache-beam>=2.72,<3",
-        "duckdb>=1.1",
+        "duckdb>=1.3",
         "matplotlib>=3.8",
         "numpy>=1.26,<3",
         "pyarrow>=18",

@@ -119,18 +119,18 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     assert os.listdir(tmp_path) == ["result"]
 
 
-class Bucket(LocalFileSystem):
-    """Beam finds a file system by its scheme. This one is a folder named `bucket:`."""
+class Shelf(LocalFileSystem):
+    """Beam finds a file system by its scheme. This one is a folder named `shelf:`."""
 
     @classmethod
     def scheme(cls):
-        return "bucket"
+        return "shelf"
 
 
 def test_urls_go_through_beams_file_systems(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     opened = []
-    monkeypatch.setattr(Bucket, "open", lambda *a: opened.append(a) or LocalFileSystem.open(*a))
-    tft_ext.save(np.eye(2), "bucket://run/assets/" + storage.asset_name("a b"))
-    assert_allclose(tft_ext.load("bucket://run", "a b"), np.eye(2))
+    monkeypatch.setattr(Shelf, "open", lambda *a: opened.append(a) or LocalFileSystem.open(*a))
+    tft_ext.save(np.eye(2), "shelf://run/assets/" + storage.asset_name("a b"))
+    assert_allclose(tft_ext.load("shelf://run", "a b"), np.eye(2))
     assert opened
