@@ -1,13 +1,16 @@
 """What the user is told, and what is left, when a job does not succeed."""
 
+import contextlib
 import pathlib
+import signal
+import time
 from unittest import mock
 
 import numpy as np
 import pytest
 
 from tft_ext import cli
-from tft_ext.cli import errors, summary
+from tft_ext.cli import errors, scoring, summary
 
 ROWS = "a,b\n0,0\n4,0\n2,-1\n2,1\n"
 
@@ -50,6 +53,25 @@ def test_results_are_replaced_only_with_overwrite_and_after_success(tft_ext, mon
     assert second.summary["explained_variance"] == pytest.approx([2])
     assert len(second.rows) == 4
     assert (second.folder / "notes.md").read_text() == "mine"
+
+
+@pytest.mark.parametrize(("number", "wrap"), [(signal.SIGINT, False), (signal.SIGTERM, True)])
+def test_an_interrupt_that_a_library_catches_still_ends_the_job(tft_ext, monkeypatch, number, wrap):
+    def catch(*_):
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.raise_signal(number)
+        if wrap:
+            raise RuntimeError("in a step")
+        time.sleep(5)
+
+    monkeypatch.setattr(scoring, "score", catch)
+    earlier = signal.signal(number, signal.default_int_handler)
+    try:
+        run = tft_ext("pca rows.csv --components 1")
+    finally:
+        assert signal.signal(number, earlier) is signal.default_int_handler
+    assert run.status == 130
+    assert not run.folder.exists()
 
 
 @pytest.mark.parametrize(("output", "cause"), [("rows.csv", "is a file"), ("a[1]", "with '['")])

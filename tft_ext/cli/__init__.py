@@ -1,17 +1,16 @@
 """The `tft-ext` command: from a user's files to a model, features and a report.
 
-    arguments -> formats -> table -> plan -> job -> summary, report -> output
+    arguments -> formats -> table -> plan -> command -> summary, report -> output
 
 This module and `arguments` import nothing heavy, so that `--help` answers at once.
 """
 
 import gc
-import signal
 import sys
 import traceback
 from collections.abc import Sequence
 
-from tft_ext.cli import arguments, errors
+from tft_ext.cli import arguments, errors, interrupts
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     from tft_ext.cli import console
 
     try:
-        with console.opened(args.verbose):
+        with interrupts.delivered(), console.opened(args.verbose):
             with console.importing():
                 from tft_ext.cli import command
             command.run(args)
@@ -37,7 +36,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def run() -> None:
     """The program: `main`, and what only the owner of the process may do."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = main()
     gc.freeze()  # Or Python spends a second taking TensorFlow's objects apart.

@@ -3,14 +3,12 @@
 import contextlib
 import os
 import shutil
-import signal
-import threading
 import uuid
 from collections.abc import Iterator
 
 from apache_beam.io.filesystems import FileSystems
 
-from tft_ext.cli import paths
+from tft_ext.cli import interrupts, paths
 from tft_ext.cli.errors import InputError
 
 MODEL = ("transform_fn", "transformed_metadata")
@@ -61,8 +59,8 @@ class Output:
         try:
             yield self.staging
             self._refuse_to_replace()  # Another job may have finished meanwhile.
-            with _uninterrupted():
-                self._publish()
+            interrupts.too_late()  # The old results go before the new ones move in.
+            self._publish()
         finally:
             _remove(self.staging)
             if not existed:
@@ -94,16 +92,3 @@ def _remove(path: str) -> None:
         shutil.rmtree(path)
     elif os.path.lexists(path):
         os.remove(path)
-
-
-@contextlib.contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ignores Ctrl-C in the moment between removing the old results and moving in the new."""
-    main = threading.current_thread() is threading.main_thread()
-    signals = (signal.SIGINT, signal.SIGTERM) if main else ()
-    handlers = {number: signal.signal(number, signal.SIG_IGN) for number in signals}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
