@@ -7,7 +7,7 @@ import pytest
 from pyarrow import parquet
 
 from tft_ext import cli
-from tft_ext.cli import arguments, command, parts
+from tft_ext.cli import arguments, command, console, parts
 
 
 @dataclasses.dataclass
@@ -41,8 +41,9 @@ def _in_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def tft_ext(capfd):
-    """Runs the command in this process."""
+def tft_ext(capfd, monkeypatch):
+    """Runs the command in this process, with no line of progress however slow the machine is."""
+    monkeypatch.setattr(console, "_SECONDS_BETWEEN_LINES", 3600)
 
     def run(line, *more, output="out"):
         capfd.readouterr()
