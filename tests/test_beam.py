@@ -17,7 +17,7 @@ from scipy import sparse
 from tests import support
 from tests.oracles import assert_same, blobs, falling
 from tft_ext import PCAModel, local
-from tft_ext._beam import combine
+from tft_ext._beam import combine, gather
 from tft_ext.beam import ComputeCovariance, ComputePCA, FitGaussianMixture, ReduceMixture
 
 X, _ = blobs(120, 3, 2)
@@ -52,6 +52,8 @@ def arrow(part, list_type):
 FORMS = {
     "lists": (X.tolist(), None, X, None),
     "weighted rows": (list(zip(X, W, strict=True)), None, X, W),
+    "tuples of NumPy numbers": (list(map(tuple, X[:, :2])), None, X[:, :2], None),
+    "rows among batches": ([*X[:50], X[50:70], *X[70:].tolist()], None, X, None),
     "batches": ([X[part] for part in PARTS], None, X, None),
     "sparse batches": ([(sparse.csr_array(X[part]), W[part]) for part in PARTS], None, X, W),
     "arrow": ([arrow(part, pa.list_(pa.float64())) for part in PARTS], "w", NAMED, W),
@@ -83,6 +85,12 @@ def test_dicts_may_order_their_keys_differently(run):
     assert_same(model, local.pca_model({"a": X[:, 0], "b": X[:, 1]}, 2))
 
 
+def test_none_in_a_dict_is_a_missing_value(run):
+    rows = [{"a": 1, "b": None, "id": "x"}, {"a": 2, "b": 4.0, "id": "y"}] * 5
+    (model,) = run(rows, ComputePCA(columns=["a", "b"], nan_policy="mean"))
+    assert_allclose(model.mean, [1.5, 4])
+
+
 def test_arrow_nulls_are_missing_values_also_in_a_slice(run):
     batch = pa.RecordBatch.from_pydict(
         {
@@ -106,6 +114,8 @@ def test_mixtures(run):
         list(zip(X, covariances, W, strict=True)),
         [(X[part], np.tile(W[part, None], 3), W[part]) for part in PARTS],
         [pa.RecordBatch.from_pydict(table)],
+        [{name: column[n] for name, column in table.items()} for n in range(120)],
+        [{name: column[p] for name, column in table.items()} for p in (slice(7), slice(7, None))],
     ):
         (mixture,) = run(elements, ReduceMixture(2))
         assert_same(mixture, local.reduce_mixture(X, covariances, 2, weights=W), 1e-6)
@@ -113,7 +123,8 @@ def test_mixtures(run):
 
 @pytest.mark.parametrize("solver", ["exact", "randomized"])
 def test_per_key_and_sliding_window(run, solver, monkeypatch):
-    monkeypatch.setattr(combine, "MAX_HELD_VALUES", 5000)  # So that workers send in mid-bundle.
+    for module in (combine, gather):
+        monkeypatch.setattr(module, "MAX_HELD_VALUES", 1000)  # So that workers send in mid-bundle.
     x = falling(80, 30, 6)
     transform = (
         beam.Map(lambda n: window.TimestampedValue((n % 2, x[n]), n))
@@ -149,6 +160,7 @@ def test_no_elements_give_no_result(run):
         ([[1, 2], [1, 2, 3]], {}, "columns here, but"),
         ([[1, np.nan]], {}, "column 1 of x holds NaN"),
         ([{"a": 1}], {"columns": ["b"]}, "no feature 'b'; there are 'a'"),
+        ([{"a": 1}, {"a": "x"}], {}, "'a' must hold real numbers"),
         ([{"a": 1}, {"b": 1}], {}, "has the feature '.' where others have '.'"),
         ([pa.RecordBatch.from_pydict({"v": [[1], [1, 2]]})], {}, "'v' has lists of 1 and of 2"),
         ([pa.RecordBatch.from_pydict({"v": [[], None]})], {}, "'v' is null or empty"),

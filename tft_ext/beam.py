@@ -21,7 +21,7 @@ from typing import Any, TypeVar
 import apache_beam as beam
 import numpy as np
 
-from tft_ext._beam import combine, elements
+from tft_ext._beam import combine, elements, gather
 from tft_ext.core import checks
 from tft_ext.core.results import Mixture, PCAModel
 from tft_ext.core.statistics import aggregator_for
@@ -54,8 +54,8 @@ class _Statistic(beam.PTransform):
         )
 
     def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
-        has_rows = beam.Filter(elements.has_rows, self._job.keyed)
-        results = combine.fit(pcoll | has_rows, self._job.on(pcoll))
+        batches = pcoll | "Gather" >> beam.ParDo(gather.Gather(self._job.read, self._job.keyed))
+        results = combine.fit(batches, self._job.on(pcoll))
         return results if self._job.keyed else results | beam.Values()
 
     def display_data(self) -> dict[str, Any]:

@@ -1,4 +1,7 @@
-"""Reads an element of a PCollection: a row, a NumPy batch, a mapping or an Arrow record batch."""
+"""Reads an element of a PCollection: a row, a NumPy batch, a mapping or an Arrow record batch.
+
+A reader's `single` recognizes one row, and the reader itself takes the batch that `gather` makes.
+"""
 
 import dataclasses
 from collections.abc import Mapping
@@ -9,6 +12,7 @@ import pyarrow as pa
 from pyarrow import compute
 from scipy import sparse
 
+from tft_ext._beam.gather import Single
 from tft_ext.core import checks, inputs
 from tft_ext.core.batch import Batch
 
@@ -21,28 +25,25 @@ class RowReader:
     weights: str | None = None
     pool: bool = False
 
+    def single(self, element: Any) -> Single | None:
+        if (features := _features(element)) is not None:
+            # Dicts need not list their keys in one order.
+            names = tuple(sorted(features) if features is element else features)
+            return Single(tuple(map(features.__getitem__, names)), names)
+        fields = element if _is_weighted(element) else (element,)
+        return None if self.pool else _if_vector(fields)
+
     def __call__(self, element: Any) -> Batch:
         named = _named(element)
         if named is not None:
             names = self.columns or [name for name in named if name != self.weights]
             x = {name: _column(named, name) for name in names}
             weights = None if self.weights is None else _column(named, self.weights)
-            if not isinstance(element, pa.RecordBatch | pa.Table) and not hasattr(element, "iloc"):
-                x, weights = _as_batch(x, weights)
             return inputs.rows(x, self.pool).batch(weights)
         if self.columns or self.weights:
             raise ValueError("columns and weights are names, but the elements have no features.")
-        weights = None
-        if isinstance(element, tuple) and len(element) == 2 and np.ndim(element[0]):
-            element, weights = element
-        if not sparse.issparse(element) and not self.pool:
-            element = checks.numbers_of("x", element)
-            if element.ndim == 1:
-                element = element[None]
-                if weights is None:
-                    return Batch(element)
-                weights = np.reshape(weights, -1)
-        return inputs.rows(element, self.pool).batch(weights)
+        x, weights = element if _is_weighted(element) else (element, None)
+        return inputs.rows(x, self.pool).batch(weights)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,44 +54,60 @@ class ComponentReader:
     covariance: str
     weights: str | None
 
+    def single(self, element: Any) -> Single | None:
+        if (features := _features(element)) is not None:
+            one = _if_vector((features.get(self.mean),))
+            return one and Single(tuple(features.values()), tuple(features), one.form)
+        return _if_vector(tuple(element)) if _is_component(element) else None
+
     def __call__(self, element: Any) -> Batch:
         named = _named(element)
         if named is not None:
             weight = self.weights or ("weight" if "weight" in named else None)
             element = [_column(named, n) for n in (self.mean, self.covariance, weight) if n]
-        if not isinstance(element, tuple | list) or len(element) not in (2, 3):
+        if not _is_component(element):
             raise ValueError("an element must be (means, covariances[, weights]), or name them.")
         means, covariances, weights = (*element, None)[:3]
         means = checks.numbers_of("means", means)
         covariances = checks.numbers_of("covariances", covariances)
-        if means.ndim == 1:
-            means, covariances = means[None], covariances[None]
-            weights = None if weights is None else np.reshape(weights, -1)
         if means.ndim == 2 and covariances.shape == (len(means), means.shape[1] ** 2):
             covariances = covariances.reshape(*means.shape, means.shape[1])
         return inputs.components(means, covariances).batch(weights)
 
 
-def has_rows(element: Any, keyed: bool) -> bool:
-    """False for an empty Arrow batch, the width of whose lists is unknown."""
-    return getattr(element[1] if keyed else element, "num_rows", None) != 0
+def _is_weighted(element: Any) -> bool:
+    return isinstance(element, tuple) and len(element) == 2 and hasattr(element[0], "__len__")
+
+
+def _is_component(element: Any) -> bool:
+    return isinstance(element, tuple | list) and len(element) in (2, 3)
+
+
+def _if_vector(fields: tuple[Any, ...]) -> Single | None:
+    """The fields as one row, if the first is a vector."""
+    first = fields[0]
+    if isinstance(first, list | tuple):
+        flat = not first or not hasattr(first[0], "__len__")
+    else:
+        flat = getattr(first, "ndim", None) == 1 and not sparse.issparse(first)
+    if not flat:
+        return None
+    return Single(fields, None, (len(fields), len(first), getattr(first, "dtype", None)))
+
+
+def _features(element: Any) -> Mapping[str, Any] | None:
+    """Those of a mapping, a beam.Row or a named tuple."""
+    if isinstance(element, np.ndarray):
+        return None
+    if isinstance(element, Mapping):
+        return element
+    return element._asdict() if hasattr(element, "_asdict") else None
 
 
 def _named(element: Any) -> Mapping[str, Any] | None:
-    if isinstance(element, np.ndarray):
-        return None
     if isinstance(element, pa.RecordBatch | pa.Table):
         return dict(zip(element.schema.names, element.columns, strict=True))
-    if hasattr(element, "_asdict"):  # A beam.Row or a named tuple.
-        return element._asdict()
-    if isinstance(element, Mapping):
-        return dict(sorted(element.items()))  # Rows need not list their keys in one order.
-    return dict(element.items()) if hasattr(element, "columns") else None
-
-
-def _as_batch(x: dict[str, Any], weights: Any) -> tuple[dict[str, Any], Any]:
-    """A mapping is one row."""
-    return {name: [value] for name, value in x.items()}, None if weights is None else [weights]
+    return dict(element.items()) if hasattr(element, "columns") else _features(element)
 
 
 def _column(named: Mapping[str, Any], name: str) -> Any:
