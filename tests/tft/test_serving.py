@@ -192,3 +192,13 @@ def test_ragged_features_and_ragged_tokens_with_a_uniform_last_axis():
     scores = mappers.apply_pca(tf.RaggedTensor.from_row_lengths(tokens, [2, 0, 1]), model)
     assert scores.shape.as_list() == [3, None, 2]
     assert_allclose(scores.values, local.apply_pca(X[:3, :2], model), atol=1e-5)
+
+
+@pytest.mark.parametrize("count", [1, 31, 32, 242, 243, 1024, 8000])
+@pytest.mark.parametrize("kind", [int, str])
+def test_every_key_finds_its_own_model_and_others_the_fallback(count, kind):
+    known = 2.0 * np.arange(count)
+    result = local.pca_model_per_key(known[:, None], known.astype(int).astype(kind))
+    asked = np.arange(-1, 2 * count + 1)
+    means = mappers.invert_pca(np.zeros((len(asked), 1)), result, key=asked.astype(kind))
+    assert_allclose(means[:, 0], np.where(np.isin(asked, known), asked, known.mean()))
