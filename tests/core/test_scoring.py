@@ -89,3 +89,12 @@ def test_a_mixture_of_nothing_chooses_nothing():
     assert local.mixture_component([[1, 2]], mixture).tolist() == [-1]
     assert local.mixture_log_prob([[1, 2]], mixture).tolist() == [-np.inf]
     assert local.mixture_responsibilities([[1, 2]], mixture).tolist() == [[0, 0, 0]]
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("offset", [0, 10, 1e12])
+def test_many_rows_keep_their_digits_at_any_offset(offset, standardize):
+    x = falling(4000, 100) + offset
+    model = local.pca_model(x, 5, standardize=standardize)
+    expected = (x - model.mean) / model.scale @ model.components
+    assert_allclose(local.apply_pca(x, model), expected, rtol=0, atol=1e-11)

@@ -60,18 +60,26 @@ def score(
             else [batch]
         )
         table = factors.of(result, np.float64)
-        return rows.restore(
-            np.concatenate([_run(function, model, table, r, options) for r in runs])
+        as_given = function == "apply_pca" and (
+            sparse.issparse(batch.x) or (key is None and len(runs) > 1 and _is_near(model, table))
         )
+        outputs = [_run(function, model, table, run, as_given, options) for run in runs]
+        return rows.restore(np.concatenate(outputs))
+
+
+def _is_near(model: Any, table: factors.Factors) -> bool:
+    """Whether the mean is so small that it can be subtracted after the product, saving a copy."""
+    cancelling = np.abs(model.mean) @ np.abs(table[factors.projection_name(model)])
+    return model.nan_policy != "mean" and bool((cancelling <= 1e3 * table["spread"]).all())
 
 
 def _run(
-    function: str, model: Any, table: factors.Factors, run: Batch, options: dict[str, Any]
+    function: str, model: Any, table: factors.Factors, run: Batch, as_given: bool, options: Any
 ) -> np.ndarray:
-    """`run.keys` holds each row's place in the factors."""
+    """`run.keys` holds each row's place in the factors. `as_given` projects before centring."""
     at, parts = run.keys, [run.x]
-    if sparse.issparse(run.x) and function == "apply_pca":
-        function, parts = "finish_scores", [_project_sparse(run.x, model, table, at)]
+    if as_given:
+        function, parts = "finish_scores", [_project(run.x, model, table, at)]
     elif sparse.issparse(run.x):
         parts = [run.x.toarray()]
     if run.covariances is not None:
@@ -84,17 +92,17 @@ def _run(
     return formula(*(part[:, None] for part in parts), **options)[:, 0]
 
 
-def _project_sparse(
-    x: Any, model: Any, table: factors.Factors, at: np.ndarray | None
-) -> np.ndarray:
-    """Scores before whitening. Keys pick their own rows from one tall projection."""
+def _project(x: Any, model: Any, table: factors.Factors, at: np.ndarray | None) -> np.ndarray:
+    """Scores before whitening. Sparse rows' keys pick their own rows from one tall projection."""
     projection = table[factors.projection_name(model)].reshape(-1, model.components.shape[1])
-    values, columns = x.data, x.indices
-    if at is not None:
-        columns = columns + model.width * np.repeat(at, np.diff(x.indptr))
-    if model.nan_policy == "mean":
-        fill = table["fill"].ravel()[columns] + table["high"].ravel()[columns]
-        values = np.where(np.isnan(values), fill, values)
-    tall = sparse.csr_array((values, columns, x.indptr), (x.shape[0], len(projection)))
-    bias = table[factors.ALWAYS_DOUBLE]
-    return tall @ projection + (bias if at is None else bias[at, 0])
+    if sparse.issparse(x):
+        values, columns = x.data, x.indices
+        if at is not None:
+            columns = columns + model.width * np.repeat(at, np.diff(x.indptr))
+        if model.nan_policy == "mean":
+            fill = table["fill"].ravel()[columns] + table["high"].ravel()[columns]
+            values = np.where(np.isnan(values), fill, values)
+        x = sparse.csr_array((values, columns, x.indptr), (x.shape[0], len(projection)))
+    scores, bias = x @ projection, table[factors.ALWAYS_DOUBLE]
+    scores += bias if at is None else bias[at, 0]
+    return scores
