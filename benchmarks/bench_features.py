@@ -3,10 +3,11 @@
 import numpy as np
 import tensorflow as tf
 import tensorflow_transform as tft
+from sklearn.mixture import GaussianMixture
 
-from benchmarks import spectra, tft_runs
+from benchmarks import harness, spectra, tft_runs
 from benchmarks.harness import Row
-from tft_ext import analyzers
+from tft_ext import analyzers, local
 
 
 def with_gaps(x):
@@ -67,17 +68,25 @@ def bench_keys():
 
 def bench_mixture_keys():
     columns = {"x": spectra.embeddings(100_000, 8), "key": np.arange(100_000) % 1000}
-    times = tft_runs.race(
+    data, groups = (
         tft_runs.Dataset(columns),
-        lambda i: analyzers.gaussian_mixture_per_key(i["x"], i["key"], 3).models.means,
-        lambda i: analyzers.gaussian_mixture(i["x"], 3).means,
+        [np.float64(columns["x"][n::1000]) for n in range(1000)],
+    )
+
+    def statistic(inputs):
+        return analyzers.gaussian_mixture_per_key(inputs["x"], inputs["key"], 3).models.means
+
+    analyzer, in_memory, loop, floor = harness.race(
+        lambda: tft_runs.analyze(data, statistic),
+        lambda: local.gaussian_mixture_per_key(columns["x"], columns["key"], 3),
+        lambda: [GaussianMixture(3, random_state=0).fit(group) for group in groups],
+        lambda: tft_runs.analyze(data, tft_runs.floor),
         rounds=1,
     )
-    yield Row(
+    feature, size, peer = (
         "gaussian_mixture, 1,000 keys",
-        "analyzer",
         "100k x 8, K = 3",
-        times[0],
-        "one global fit",
-        times[1],
+        "scikit-learn, in a loop",
     )
+    yield Row(feature, "analyzer", size, analyzer, peer, loop, note=f"TFT's floor is {floor:.2f} s")
+    yield Row(feature, "local", size, in_memory, peer, loop)
