@@ -56,15 +56,15 @@ def orthonormal(columns: np.ndarray) -> np.ndarray:
     """Orthonormal columns that span the given ones in order; zero columns are completed."""
     if len(columns) > 20 * columns.shape[1]:
         # Cholesky QR, twice, is ten times faster. The second Gram matrix tells if it can work.
-        syrk, trsm = blas.get_blas_funcs(("syrk", "trsm"), dtype=columns.dtype)
-        (potrf,) = lapack.get_lapack_funcs(("potrf",), dtype=columns.dtype)
+        syrk, trmm = blas.get_blas_funcs(("syrk", "trmm"), dtype=columns.dtype)
+        potrf, trtri = lapack.get_lapack_funcs(("potrf", "trtri"), dtype=columns.dtype)
         rows = columns.T
         for again in (False, True):
             gram = syrk(1.0, rows, lower=True)
             lower, failed = potrf(gram, lower=True)
             if failed or (again and not np.linalg.norm(gram - np.eye(len(gram))) < 0.3):
                 break
-            rows = trsm(1.0, lower, rows, lower=True, overwrite_b=again)
+            rows = trmm(1.0, trtri(lower, lower=True)[0], rows, lower=True, overwrite_b=again)
         else:
             return rows.T
     return linalg.qr(columns, mode="economic", check_finite=False)[0]
