@@ -86,3 +86,22 @@ def test_an_unknown_option_names_the_function():
 def test_only_results_are_saved(tmp_path):
     with pytest.raises(ValueError, match=r"^save: the result must be"):
         tft_ext.save({"mean": 1}, tmp_path / "x")
+
+
+@pytest.mark.parametrize("rows", [[0], [4321], slice(None)], ids=["first", "late", "all"])
+@pytest.mark.parametrize(
+    ("value", "dtype", "cause"),
+    [
+        (np.nan, np.float32, "NaN"),
+        (np.nan, np.float64, "NaN"),
+        (-np.inf, np.float32, "-inf"),
+        (np.inf, np.float64, "inf"),
+        (2e140, np.float64, "2e.140, so large"),
+        (-1e200, np.float64, "-1e.200, so large"),
+    ],
+)
+def test_a_bad_value_is_named_also_among_many_rows(value, dtype, cause, rows):
+    x = falling(5000, 40).astype(dtype)
+    x[rows, 7] = value
+    with pytest.raises(ValueError, match=f"pca_model: column 7 of x holds {cause}"):
+        local.pca_model(x, 2)

@@ -128,6 +128,10 @@ class Aggregator(abc.ABC, Generic[SummaryT, ResultT]):
             summary = self.absorb(summary, block)
         return summary
 
+    def absorb_if_sound(self, summary: SummaryT, run: Sequence[Batch]) -> bool:
+        """Adds unscreened rows in place, if its own sums prove that they would pass screening."""
+        return False
+
     def solve_all(self, summaries: Sequence[SummaryT], tallies: Sequence[Tally]) -> ResultT:
         """The stack of the models of one or more summaries."""
         models: Any = list(map(self.solve, summaries, tallies))
@@ -254,9 +258,11 @@ class Aggregator(abc.ABC, Generic[SummaryT, ResultT]):
 
     def _take(self, into: Accumulator[SummaryT], run: Sequence[Batch]) -> None:
         epsilon = 2.0**-23 if run[0].x.dtype == np.float32 else 2.0**-52
-        screened = [screen(b, self.nan_policy, into.names or self.feature_names) for b in run]
-        kept = [block for block, _ in screened if len(block)]
-        if kept:
-            into.summary = self.absorb_run(into.summary, kept)
+        if self.nan_policy == "raise" and self.absorb_if_sound(into.summary, run):
+            screened = [(block, 0) for block in run]
+        else:
+            screened = [screen(b, self.nan_policy, into.names or self.feature_names) for b in run]
+            if kept := [block for block, _ in screened if len(block)]:
+                into.summary = self.absorb_run(into.summary, kept)
         for block, omitted in screened:
             into.tally.add(Tally(len(block), block.total_weight, omitted, epsilon))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import blas
 
-from tft_ext.core.batch import Batch
+from tft_ext.core.batch import MAX_MAGNITUDE, Batch
 
 
 @dataclasses.dataclass(slots=True)
@@ -76,25 +76,33 @@ def sample_of(run: Sequence[Batch]) -> np.ndarray:
 
 
 def products_about(sample: np.ndarray, run: Sequence[Batch], dtype: Any) -> Products | None:
-    """Takes one subtraction, where `centered` takes two. None if the sample missed the mean."""
+    """Takes one subtraction, where `centered` takes two.
+
+    None if the sample missed the mean, or if a value is not finite or could be too large.
+    """
     width, total = run[0].width, sum(block.total_weight for block in run)
-    syrk, syr, gemv = blas.get_blas_funcs(("syrk", "syr", "gemv"), dtype=dtype)
-    scatter, sums = np.zeros((width, width), dtype, order="F"), np.zeros(width)
-    scratch = np.empty((max(map(len, run)), width), dtype)  # Reused, so it stays in cache.
+    syrk, syr = blas.get_blas_funcs(("syrk", "syr"), dtype=dtype)
+    # One more column, of ones, makes the same product give the sums.
+    products = np.zeros((width + 1, width + 1), dtype, order="F")
+    scratch = np.ones((max(map(len, run)), width + 1), dtype)  # Reused, so it stays in cache.
     with np.errstate(over="ignore", invalid="ignore"):
         shift = sample[0] + (sample - sample[0]).mean(axis=0, dtype=dtype)  # Exact if constant.
         for block in run:
-            z, roots = np.subtract(block.x, shift, out=scratch[: len(block)]), np.ones(len(block))
+            z = scratch[: len(block)]
+            np.subtract(block.x, shift, out=z[:, :-1])
             if block.weights is not None:
-                roots = np.sqrt(block.weights).astype(dtype)
-                z *= roots[:, None]
-            scatter = syrk(1.0, z.T, 1.0, scatter, lower=True, overwrite_c=True)
-            sums += gemv(1.0, z.T, roots)
-        squares = scatter.diagonal().astype(np.float64)
-        scatter = syr(-1.0, sums / np.sqrt(total), a=scatter, lower=True, overwrite_a=True)
-        if not (squares <= 4 * scatter.diagonal()).all():  # The correction cancelled.
+                z[:, -1] = 1
+                z *= np.sqrt(block.weights).astype(dtype)[:, None]
+            products = syrk(1.0, z.T, 1.0, products, lower=True, overwrite_c=True)
+        squares, sums = (part.astype(np.float64) for part in (products.diagonal(), products[-1]))
+        products = syr(-1.0, sums / np.sqrt(total), a=products, lower=True, overwrite_a=True)
+        scatter, squares, shift = products[:-1, :-1], squares[:-1], shift.astype(np.float64)
+        bounded = np.abs(shift) + np.sqrt(squares) <= MAX_MAGNITUDE
+        if not (
+            bounded & (squares <= 4 * scatter.diagonal())
+        ).all():  # Or the correction cancelled.
             return None
-    return Products(Center(total, shift.astype(np.float64), sums / total), scatter, squares)
+    return Products(Center(total, shift, sums[:-1] / total), scatter, squares)
 
 
 def centered_with_gaps(

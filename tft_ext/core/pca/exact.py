@@ -52,7 +52,7 @@ class _SecondMoments(RowStatistic[Sums]):
 
     def run_size(self, width: int) -> int:
         # Thousands of rows, or adding d x d totals would cost as much as the products.
-        return max(1 << 21, 8000 * width)
+        return max(1 << 21, 8000 * width, min(16_000 * width, 1 << 24))
 
     def start(self, width: int) -> Sums:
         limit = MAX_WIDTH_WITH_GAPS if self.nan_policy == "mean" else MAX_WIDTH
@@ -76,6 +76,10 @@ class _SecondMoments(RowStatistic[Sums]):
         else:
             summary.complete.add_dense(run, axes)
         return summary
+
+    def absorb_if_sound(self, summary: Sums, run: Sequence[Batch]) -> bool:
+        plain = run[0].weights is None and not sparse.issparse(run[0].x)
+        return plain and summary.complete.add_products(run, self.wanted_axes(run[0].width))
 
     def _absorb_sparse(self, summary: Sums, block: Batch) -> Sums:
         # BLAS beats a sparse product from a few percent of the entries on.

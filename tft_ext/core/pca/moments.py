@@ -33,20 +33,25 @@ class Moments:
 
     def add_dense(self, run: Sequence[Batch], axes: int | None) -> None:
         """Adds rows. `axes` is as for `single.loud_columns`; None rules out float32 products."""
+        if not self.add_products(run, axes):
+            for block in run:
+                center, z = centered(block)
+                self._add_rows(z if len(z) > 1 else z[:0])
+                self._add_center(center)
+
+    def add_products(self, run: Sequence[Batch], axes: int | None) -> bool:
+        """The fast way, for long runs of finite values. If it returns False, nothing was added."""
         self.runs_in_double -= 1
         if axes is not None and self.runs_in_double < 0 and single.applies(run):
             if self._add_in_single(run, axes):
-                return
+                return True
             self.runs_in_double = _BACK_OFF
-        if sum(map(len, run)) > max(single.MIN_ROWS, self.width // 2):
-            found = products_about(sample_of(run), run, np.float64)
-            if found is not None:
-                self.add_scatter(found.center, found.scatter)
-                return
-        for block in run:
-            center, z = centered(block)
-            self._add_rows(z if len(z) > 1 else z[:0])
-            self._add_center(center)
+        if sum(map(len, run)) <= max(single.MIN_ROWS, self.width // 2):
+            return False
+        found = products_about(sample_of(run), run, np.float64)
+        if found is not None:
+            self.add_scatter(found.center, found.scatter)
+        return found is not None
 
     def add_sparse(self, block: Batch) -> None:
         shift, z = shifted_sparse(block)
