@@ -35,7 +35,8 @@ def positions(index: tuple[tf.Tensor, tf.Tensor, tf.Tensor], keys: tf.Tensor) ->
 def _search(ordered: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
     """As tf.searchsorted, which LiteRT lacks: five levels, whatever the size, of up to 16 ways."""
     at, last = tf.zeros_like(wanted, tf.int32), tf.size(ordered) - 1
-    ways = next(n for n in range(2, 17) if n**5 >= (ordered.shape[0] or 16**5))
+    # Not 2: with one probe a row, LiteRT 2.4 ends up with wrong positions in large batches.
+    ways = next(n for n in range(3, 17) if n**5 >= (ordered.shape[0] or 16**5))
     for stride in (ways**level for level in reversed(range(5))):
         probes = tf.minimum(
             tf.expand_dims(at, 1) + np.arange(1, ways, dtype=np.int32) * stride - 1, last
