@@ -98,9 +98,8 @@ def products_about(sample: np.ndarray, run: Sequence[Batch], dtype: Any) -> Prod
         products = syr(-1.0, sums / np.sqrt(total), a=products, lower=True, overwrite_a=True)
         scatter, squares, shift = products[:-1, :-1], squares[:-1], shift.astype(np.float64)
         bounded = np.abs(shift) + np.sqrt(squares) <= MAX_MAGNITUDE
-        if not (
-            bounded & (squares <= 4 * scatter.diagonal())
-        ).all():  # Or the correction cancelled.
+        mild = squares <= 4 * scatter.diagonal()  # The correction did not cancel. False for NaN.
+        if not (bounded & mild).all():
             return None
     return Products(Center(total, shift, sums[:-1] / total), scatter, squares)
 
