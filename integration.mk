@@ -8,11 +8,11 @@ INTEGRATION := -m pytest -q --confcutdir=tests/integration $(TESTS)
 needs = @command -v $(1) >/dev/null || { echo "make test-runners needs $(2)." >&2; exit 1; }
 
 test-tfx: .venv-tfx/stamp
-	scripts/isolated.sh 1200 .venv-tfx/bin/python $(INTEGRATION) tests/integration/test_tfx.py
+	scripts/isolated.sh 480 .venv-tfx/bin/python $(INTEGRATION) tests/integration/test_tfx.py
 
 test-runners: .venv/test.stamp .tools/flink/stamp .tools/prism
 	$(call needs,java,Java 17)
-	scripts/isolated.sh 1800 $(BIN)/python $(INTEGRATION) tests/integration/test_runners.py
+	scripts/isolated.sh 900 $(BIN)/python $(INTEGRATION) tests/integration/test_runners.py
 
 .venv-tfx/stamp: setup.py scripts/tfx_env.sh | $(BIN)/uv
 	timeout 600 scripts/tfx_env.sh $(BIN)/uv $(BIN)/python $(@D)
